@@ -25,6 +25,7 @@ _HOMES = {
     "propagate": "jobs.propagate",
     "run_cohort": "cohort.run",
     "train": "jobs.train",
+    "undo_recalibration": "jobs.check",
     "write_report": "jobs.report",
 }
 __all__ = list(_HOMES)

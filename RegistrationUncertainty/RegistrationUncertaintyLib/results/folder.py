@@ -17,6 +17,8 @@ SUMMARY = "summary.json"
 REPORT = "report.html"
 TRANSFORM = "transform.h5"
 FEATURES = "features"
+LANDMARK_TABLE = "landmarks.csv"
+AUDIT_POINTS = "audit_points.mrk.json"
 
 # On the fixed grid.
 PREDICTED_ERROR = "predicted_error.nrrd"
@@ -33,6 +35,7 @@ JACOBIAN = "state/jacobian.nrrd"
 # On the lattice.
 RESIDUAL = "state/residual.nrrd"
 ERROR_QUANTILES = "state/error_quantiles.nrrd"
+MODEL_QUANTILES = "state/model_quantiles.nrrd"  # only while ERROR_QUANTILES is recalibrated
 ENSEMBLE = "state/ensemble"
 
 # On its own grid.

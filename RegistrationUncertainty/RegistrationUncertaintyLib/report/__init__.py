@@ -1,0 +1,1 @@
+"""The self-contained HTML report, its pictures, and the sentences that describe a result."""
