@@ -12,6 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
+RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
+"""Multiply points or vectors by this to convert them, in either direction."""
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:

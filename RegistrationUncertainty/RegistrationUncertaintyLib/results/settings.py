@@ -14,6 +14,8 @@ from .grid import Array
 
 PRESETS = ("quick", "standard", "paper")
 CLASS_LIMITS = (3.0, 6.0)
+FIELD_CONVENTIONS = ("itk", "ras", "fsl", "fsl-absolute", "niftyreg", "voxelmorph")
+"""Ways to read a displacement field or a bare matrix whose file does not tell."""
 
 Progress = Callable[[str, float], None]
 """Told the current stage's name, and the share of the whole job that is done (0 to 1)."""
