@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,7 +9,7 @@ from contextlib import contextmanager
 from typing import TextIO
 
 from .. import __version__
-from ..results.errors import InputError, UncertaintyError
+from ..results.errors import InputError, UncertaintyError, explain
 from ..results.settings import Progress, silent
 from . import assess, check, cohort, train
 from .command import Parser
@@ -28,13 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(str(error), 2)
     except KeyboardInterrupt:
         return _fail("Stopped on request; unfinished work was discarded.")
-    except MemoryError:
-        return _fail("Out of memory; close other programs, or crop the images.")
-    except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        return _fail(f"{error}; free some disk space, or write to another disk." if full else str(error))
-    except UncertaintyError as error:
-        return _fail(str(error))
+    except (MemoryError, OSError, UncertaintyError) as error:
+        return _fail(explain(error))
     for line in outcome.lines:
         _say(line, sys.stdout)
     for warning in outcome.warnings:

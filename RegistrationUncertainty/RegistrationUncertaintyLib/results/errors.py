@@ -1,5 +1,7 @@
 """The product's exceptions. A message is one line that names the cause and the remedy."""
 
+import errno
+
 
 class UncertaintyError(Exception):
     """A job could not be finished. The command line exits with status 1."""
@@ -11,3 +13,12 @@ class InputError(UncertaintyError, ValueError):
 
 class ElastixError(UncertaintyError):
     """elastix failed, crashed or hung."""
+
+
+def explain(error: BaseException) -> str:
+    """The line to show for an error, with a remedy where the machine ran out of something."""
+    if isinstance(error, MemoryError):
+        return "Out of memory; close other programs, or crop the images."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"{error}; free some disk space, or write to another disk."
+    return str(error)

@@ -7,7 +7,8 @@ files can be memory-mapped, and ITK's NRRD code follows the locale's decimal com
 import gzip
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -49,20 +50,36 @@ def write_nrrd(
 
 def read_nrrd(path: Path) -> Volume:
     """Read a file of :func:`write_nrrd`. Raw values are memory-mapped; changing them changes no file."""
-    try:
-        with path.open("rb") as file:
-            lines = iter(lambda: file.readline().rstrip(b"\n").decode(), "")
-            header = dict(line.split(": ", 1) for line in lines if re.match(r"[a-z ]+: ", line))
-            shape = tuple(int(n) for n in header["sizes"].split()[::-1])
-            dtype = np.dtype({v: k for k, v in _TYPES.items()}.get(header["type"], header["type"]))
-            if header["encoding"] == "gzip":
-                array = np.frombuffer(bytearray(gzip.decompress(file.read())), dtype).reshape(shape)
-            else:
-                array = np.asarray(np.memmap(file, dtype, "c", file.tell(), shape))
+    with _reading(path):
+        content = np.asarray(np.memmap(path, np.uint8, "c"))
+    return decode_nrrd(content, path)
+
+
+def decode_nrrd(content: Array, name: Path | str) -> Volume:
+    """The same from a file's bytes, as uint8. Raw values are a view of them. ``name`` is for the message."""
+    with _reading(name):
+        blank_line = re.search(rb"\n\n", content.data)
+        end = blank_line.end() if blank_line else 0
+        lines = content[:end].tobytes().decode().split("\n")
+        header = dict(line.split(": ", 1) for line in lines if re.match(r"[a-z ]+: ", line))
+        shape = tuple(int(n) for n in header["sizes"].split()[::-1])
+        dtype = np.dtype({v: k for k, v in _TYPES.items()}.get(header["type"], header["type"]))
+        data = content[end:].data
+        array = np.frombuffer(
+            bytearray(gzip.decompress(data)) if header["encoding"] == "gzip" else data, dtype
+        )
         axes = _tuples(header["space directions"])[::-1].T
-        return Volume(array, Grid.from_axes(shape[:3], axes, _tuples(header["space origin"])[0]))
+        return Volume(
+            array.reshape(shape), Grid.from_axes(shape[:3], axes, _tuples(header["space origin"])[0])
+        )
+
+
+@contextmanager
+def _reading(name: Path | str) -> Iterator[None]:
+    try:
+        yield
     except (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError, OverflowError) as error:
-        raise InputError(f"{path} is missing or damaged ({error}); run the assessment again.") from error
+        raise InputError(f"{name} is missing or damaged ({error}); run the assessment again.") from error
 
 
 def _tuple(values: Array) -> str:
