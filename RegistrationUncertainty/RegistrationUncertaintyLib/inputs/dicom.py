@@ -89,8 +89,8 @@ def _stacked_grid(plane: Grid, positions: Array, name: str) -> Grid:
     even = np.linspace(positions[0], positions[-1], len(positions))
     if np.linalg.norm(positions - even, axis=1).max() > 0.1 * gaps.min():
         raise InputError(
-            f"{name} has missing or unevenly spaced slices (gaps of {gaps.min():.3g} to {gaps.max():.3g} mm); "
-            "export the whole series, or load it in Slicer and assess it there."
+            f"{name} has missing or unevenly spaced slices (gaps of {gaps.min():.3g} to "
+            f"{gaps.max():.3g} mm); export the whole series, or load it in Slicer and assess it there."
         )
     axes = np.column_stack([even[1] - even[0], plane.axes[:, 1:]])
     return Grid.from_axes((len(positions), *plane.shape[1:]), axes, positions[0])

@@ -116,7 +116,8 @@ class _Stage:
             return in_3d(read_itk_transform(file, str(file)))
         if kind not in TRANSFORMS or self.text("UseCyclicTransform", "false") == "true":
             raise InputError(
-                f"{self.path} holds a {kind!r}, which cannot be read; make a field of it with transformix -def all."
+                f"{self.path} holds a {kind!r}, which cannot be read; "
+                "make a field of it with transformix -def all."
             )
         if "TransformParameters" not in self.parameters:
             raise InputError(f"{self.path} holds settings, not a result; give a TransformParameters file.")

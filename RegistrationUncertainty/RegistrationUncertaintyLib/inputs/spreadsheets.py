@@ -65,7 +65,8 @@ def parse_numbers(rows: Sequence[Row], path: Path) -> list[list[float]]:
             marks = [mark for mark in marks if _NOTATIONS[mark].fullmatch(cell)]
             if not marks:
                 raise InputError(
-                    f"{path}, line {line}, has {cell[:40]!r}, which is not a number like those before it; correct it."
+                    f"{path}, line {line}, has {cell[:40]!r}, which is no number, or has another "
+                    "decimal mark than those before it; correct it."
                 )
     # Where both marks fit, as in 12,345, it is a decimal mark: coordinates of many metres do not occur.
     mark = (
