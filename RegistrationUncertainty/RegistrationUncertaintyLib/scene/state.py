@@ -1,0 +1,180 @@
+"""A result folder that lives inside the scene, and the nodes that belong to it.
+
+Each file is a byte array in the field data of a model node that is never drawn. Slicer saves that like
+any other node, in .mrml and .mrb scenes alike, so no folder on disk has to outlive a job.
+"""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+
+from ..results.errors import InputError
+from ..results.folder import FORMAT_VERSION, SUMMARY, Result
+from ..results.grid import Array, Volume
+from ..results.nrrd import decode_nrrd
+from .nodes import ROLE, Node, add_node, vtk_points
+
+STATE, _OUTPUT, _INDEX = "state", "output", "index"
+
+
+class State(Result):
+    """The files and notes in a state node. It reads like a result folder, but has no ``path``.
+
+    ``notes`` holds what only the scene layer needs. Changes to it count once they are stored.
+    """
+
+    def __init__(self, node: Node) -> None:
+        self.node, self.scene = node, node.GetScene()
+        try:
+            arrays = node.GetPolyData().GetFieldData()
+            index = json.loads(vtk_to_numpy(arrays.GetArray(_INDEX)).tobytes())
+            self.files = {
+                name: vtk_to_numpy(arrays.GetArray(str(n))) for n, name in enumerate(index["files"])
+            }
+            self.notes: dict[str, Any] = index["notes"]
+            self.summary = json.loads(self.files[SUMMARY].tobytes())
+            newer = self.summary["format_version"] > FORMAT_VERSION
+        except (AttributeError, ValueError, LookupError, TypeError) as error:
+            raise InputError(
+                f"'{node.GetName()}' was not saved with the scene, or not as .vtk or .vtp; assess again."
+            ) from error
+        if newer:
+            raise InputError(
+                f"'{node.GetName()}' was made by a newer release; update RegistrationUncertainty."
+            )
+
+    @classmethod
+    def create(cls, scene: Node, name: str, folder: Path, notes: dict[str, Any], parent: Node) -> State:
+        """Take in a result folder, under a new subject hierarchy folder and the transform ``parent``."""
+        mesh = _mesh(_read_files(folder), notes)
+        name = scene.GenerateUniqueName(name)
+        node = add_node(scene, "vtkMRMLModelNode", f"{name} state")
+        node.SetAttribute(ROLE, STATE)
+        node.SetAndObservePolyData(mesh)
+        node.SetAndObserveTransformNodeID(parent.GetID() if parent else None)
+        tree = scene.GetSubjectHierarchyNode()
+        item = tree.CreateFolderItem(tree.GetSceneItemID(), name)
+        tree.SetItemAttribute(item, ROLE, "folder")
+        _file_under(item, node)
+        return cls(node)
+
+    def __repr__(self) -> str:
+        return f"State({self.node.GetName()!r})"
+
+    def volume(self, name: str) -> Volume:
+        return decode_nrrd(self.files.get(name, np.empty(0, np.uint8)), f"{name} in '{self.node.GetName()}'")
+
+    def store(self, folder: Path) -> set[str]:
+        """Replace the files by a folder's. Returns the names of those that are new or have changed."""
+        files = _read_files(folder)
+        changed = {name for name in files if not _same(files[name], self.files.get(name))}
+        self.files, self.summary = files, json.loads(files[SUMMARY].tobytes())
+        self.store_notes()
+        return changed
+
+    def store_notes(self) -> None:
+        self.node.SetAndObservePolyData(_mesh(self.files, self.notes))
+
+    def unpack(self, folder: Path) -> Path:
+        for name, content in self.files.items():
+            # A scene may come from anyone. Windows' rules are the stricter ones.
+            if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
+                raise InputError(f"'{self.node.GetName()}' is damaged; assess again.")
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content.data)
+        return folder
+
+    def output(self, role: str, kind: str, title: str) -> Node:
+        """The result's node for ``role``. It is made in the result's folder and frame on first use."""
+        if node := outputs(self.node).get(role):
+            return node
+        return self.adopt(add_node(self.scene, kind, title), role)
+
+    def adopt(self, node: Node, role: str) -> Node:
+        node.SetAttribute(ROLE, role)
+        # Slicer 5.10 leaves hidden nodes, which colour tables are, out of the Save dialog.
+        node.SetHideFromEditors(False)
+        if node.IsA("vtkMRMLTransformableNode"):
+            node.SetAndObserveTransformNodeID(self.node.GetTransformNodeID())
+        self.node.AddNodeReferenceID(_OUTPUT, node.GetID())
+        _file_under(folder_item(self.node), node)
+        return node
+
+
+def state_nodes(scene: Node) -> list[Node]:
+    models = slicer.util.getNodesByClass("vtkMRMLModelNode", scene)
+    return [node for node in models if node.GetAttribute(ROLE) == STATE]
+
+
+def outputs(state_node: Node) -> dict[str, Node]:
+    """The nodes of a result that are still in the scene, by role."""
+    count = state_node.GetNumberOfNodeReferences(_OUTPUT)
+    nodes = [state_node.GetNthNodeReference(_OUTPUT, n) for n in range(count)]
+    return {node.GetAttribute(ROLE): node for node in nodes if node}
+
+
+def folder_item(state_node: Node) -> int:
+    tree = state_node.GetScene().GetSubjectHierarchyNode()
+    item = tree.GetItemByDataNode(state_node)
+    return tree.GetItemParent(item) if item else tree.GetSceneItemID()
+
+
+def remove_node(node: Node) -> None:
+    """With its display nodes, storage node and subject hierarchy item."""
+    scene = node.GetScene()
+    helpers = [node.GetStorageNode()] if node.IsA("vtkMRMLStorableNode") else []
+    if node.IsA("vtkMRMLDisplayableNode"):
+        helpers += [node.GetNthDisplayNode(n) for n in range(node.GetNumberOfDisplayNodes())]
+    tree = scene.GetSubjectHierarchyNode()
+    if item := tree.GetItemByDataNode(node):
+        tree.RemoveItem(item, False, False)
+    for each in filter(None, [node, *helpers]):
+        if scene.IsNodePresent(each):
+            scene.RemoveNode(each)
+
+
+def remove_result(state_node: Node) -> None:
+    """What the user has put into the result's folder stays, and so does the folder then."""
+    tree, item = state_node.GetScene().GetSubjectHierarchyNode(), folder_item(state_node)
+    for node in [*outputs(state_node).values(), state_node]:
+        remove_node(node)
+    if tree.GetItemAttribute(item, ROLE) and not tree.GetNumberOfItemChildren(item):
+        tree.RemoveItem(item)
+
+
+def _file_under(folder: int, node: Node) -> None:
+    """The application gives a new node its item by itself; a bare scene does not."""
+    tree = node.GetScene().GetSubjectHierarchyNode()
+    if item := tree.GetItemByDataNode(node):
+        tree.SetItemParent(item, folder)
+    else:
+        tree.CreateItem(folder, node)
+
+
+def _read_files(folder: Path) -> dict[str, Array]:
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): np.fromfile(path, np.uint8) for path in paths}
+
+
+def _same(new: Array, old: Array | None) -> bool:
+    return old is not None and np.array_equal(new, old)
+
+
+def _mesh(files: dict[str, Array], notes: dict[str, Any]) -> Node:
+    mesh = vtk.vtkPolyData()
+    # Slicer does not save a model that has no point.
+    mesh.SetPoints(vtk_points(np.zeros(3)))
+    index = np.frombuffer(json.dumps({"files": list(files), "notes": notes}).encode(), np.uint8)
+    # Arrays are numbered, because VTK cannot read long names back.
+    for name, content in [(_INDEX, index), *enumerate(files.values())]:
+        array = numpy_to_vtk(content)
+        array.SetName(str(name))
+        mesh.GetFieldData().AddArray(array)
+    return mesh
