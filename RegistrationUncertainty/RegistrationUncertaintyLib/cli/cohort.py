@@ -25,7 +25,7 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument(
         "--overwrite",
         action="store_true",
-        help="also replace results that this cohort did not write, or that were worked on since",
+        help="also replace results and tables that no cohort wrote",
     )
     parser.set_defaults(run=run)
 

@@ -1,5 +1,6 @@
 """DICOM series. Slices are placed by their own positions, so a gantry tilt is kept and a gap is seen."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from ..results.grid import Array, Grid, Volume
 from .guards import check_size, itk_reading
 from .itk_images import StoredImage, from_sitk, grid_of
 
-_SERIES, _FRAME_OFFSETS = "0020|000e", "3004|000c"
+_KIND, _SERIES, _FRAME_OFFSETS = "0008|0016", "0020|000e", "3004|000c"
 
 
 def read_dicom_folder(folder: Path, name: str) -> StoredImage:
@@ -22,6 +23,7 @@ def read_dicom_folder(folder: Path, name: str) -> StoredImage:
         if len(series) > 1:
             raise InputError(f"{name} holds {len(series)} DICOM series; put each in a folder of its own.")
         headers = [_header(file) for file in sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder))]
+        _require_all_read(folder, headers, name)
         return _stack(headers, name) if len(headers) > 1 else _single(headers[0], name)
 
 
@@ -44,6 +46,18 @@ def _header(file: str) -> sitk.ImageFileReader:
     reader.SetImageIO("GDCMImageIO")
     reader.ReadImageInformation()
     return reader
+
+
+def _require_all_read(folder: Path, headers: list[sitk.ImageFileReader], name: str) -> None:
+    """GDCM passes over a file that is cut off, which at the end of a series would leave no gap."""
+    kind = re.escape(headers[0].GetMetaData(_KIND).strip(" \0").encode("ascii", "ignore")) + rb"(?![\d.])"
+    read = {Path(header.GetFileName()).name for header in headers}
+    for path in folder.iterdir():
+        if path.name not in read and path.is_file():
+            with path.open("rb") as file:
+                # The file's own kind comes first; later ones are those of images that it refers to.
+                if re.search(kind, file.read(256)):
+                    raise InputError(f"{name} has a slice that is cut off, {path.name}; export it again.")
 
 
 def _pixels(header: sitk.ImageFileReader) -> Array:

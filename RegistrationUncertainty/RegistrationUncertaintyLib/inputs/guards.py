@@ -72,7 +72,9 @@ def itk_reading(refusal: str) -> Iterator[None]:
         _readers.append(threading.get_ident())
     try:
         yield
-    except (RuntimeError, MemoryError) as error:
+    except InputError:
+        raise
+    except (RuntimeError, MemoryError, ValueError) as error:
         raise InputError(refusal) from error
     finally:
         with _lock:

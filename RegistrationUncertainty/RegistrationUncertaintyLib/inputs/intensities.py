@@ -18,7 +18,7 @@ def mended(stored: Array, name: str) -> Array:
     floor = _padding_floor(sample)
     if floor is not None:
         # The test leaves -Inf for the step that fills it in from its neighbours.
-        np.copyto(array, floor, where=(array < floor) & (array > -np.inf))
+        np.copyto(array, floor, where=(array < min(floor, _BELOW_AIR)) & (array > -np.inf))
         sample = _sample(array)
     finite = sample[np.isfinite(sample)].astype(float)
     least, low, high, most = np.percentile(finite, [0.1, 0.5, 99.5, 99.9]) if finite.size else np.zeros(4)
@@ -58,7 +58,8 @@ def _padding_floor(sample: Array) -> float | None:
     real = sample[finite & ~near].astype(float)
     if not real.size:
         return None
-    floor, top = np.percentile(real, [0.1, 99])
+    low, top = np.percentile(real, [2, 99])
+    floor = np.percentile(real[real >= min(low - 0.05 * (top - low), _BELOW_AIR)], 0.1)
     return float(floor) if floor < top and floor - padding > 0.2 * (top - floor) else None
 
 

@@ -11,6 +11,8 @@ import SimpleITK as sitk
 
 from ..results.grid import Array, Grid, Volume
 
+_DOSE_SCALING = "3004|000e"
+
 
 @dataclass(frozen=True)
 class StoredImage:
@@ -51,9 +53,12 @@ def keys_of(image: Any) -> dict[str, str]:
 
 def from_sitk(image: sitk.Image) -> StoredImage:
     """A read-only view of ``image``. A fourth axis of length 1 is dropped."""
-    grid, frames = grid_of(image), prod(image.GetSize()[3:])
+    grid, frames, keys = grid_of(image), prod(image.GetSize()[3:]), keys_of(image)
     array = np.asarray(_Pixels(image)).reshape(frames, *grid.shape, -1)
-    return StoredImage(with_components(np.moveaxis(array, 0, 3), grid), keys_of(image), frames > 1)
+    # ITK leaves an RT dose in its stored integers.
+    if _DOSE_SCALING in keys and array.dtype.kind in "iu":
+        array = array * float(keys[_DOSE_SCALING].strip("\0"))
+    return StoredImage(with_components(np.moveaxis(array, 0, 3), grid), keys, frames > 1)
 
 
 def with_components(array: Array, grid: Grid) -> Volume:

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..results.colours import CLASS_COLOURS
 from ..results.grid import Array
 from .markup import Markup, tag
-
-CLASS_COLOURS = {"correct": "#2b83ba", "undecided": "#9a86c8", "poor": "#f2b134", "wrong": "#d7301f"}
 
 _INK, _FAINT = "#4a5561", "#e3e7eb"
 _LEFT, _RIGHT, _TOP, _BOTTOM = 50, 16, 10, 42

@@ -10,8 +10,8 @@ from PIL import Image
 from ..results.folder import Result
 from ..results.grid import Array, Grid
 from .markup import Markup, note, section, swatch, table, tag
-from .plots import CLASS_COLOURS
-from .slices import VIEWS, Cutter, ramp_stops
+from ..results.colours import CLASS_COLOURS, ramp_stops
+from .slices import VIEWS, Cutter
 from .wording import mm, number
 
 _PICTURED = 3

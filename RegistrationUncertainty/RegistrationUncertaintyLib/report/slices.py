@@ -16,7 +16,7 @@ from ..results import folder
 from ..results.folder import Result
 from ..results.grid import Array, Grid, Volume
 from ..results.settings import Quality, classify
-from .plots import CLASS_COLOURS
+from ..results.colours import CLASS_COLOURS, ramp, ramp_stops, rgb
 
 VIEWS = ("Axial", "Coronal", "Sagittal")
 """Across the working grid's three axes, which are those nearest to S, P and L."""
@@ -50,7 +50,7 @@ class Cutter:
         tint = ramp(shown, self.limits)
         if mark_undecided:
             undecided = classify(predicted, _cut(self.p90, plane), self.limits) == Quality.UNDECIDED.value
-            tint[undecided] = _rgb(CLASS_COLOURS["undecided"])
+            tint[undecided] = rgb(CLASS_COLOURS["undecided"])
         grey = _grey(_cut(self.fixed, plane))[..., None]
         weight = np.float32(_TINT) * np.isfinite(predicted)[..., None]
         return Image.fromarray((grey + weight * (tint - grey)).astype(np.uint8))
@@ -59,27 +59,6 @@ class Cutter:
         """The fixed image in magenta and the registered one in green: grey where they agree."""
         fixed, warped = (_grey(_cut(volume, plane)).astype(np.uint8) for volume in (self.fixed, self.warped))
         return Image.fromarray(np.stack([fixed, warped, fixed], axis=-1))
-
-
-def ramp_stops(limits: Sequence[float]) -> list[tuple[float, str]]:
-    """Errors in mm and their colours. The hue changes quickly at each class limit."""
-    poor, wrong = limits
-    return [
-        (0, "#1d5f99"),
-        (0.8 * poor, "#5fc0d6"),
-        (poor, "#f7d154"),
-        (poor + 0.8 * (wrong - poor), "#f08a24"),
-        (wrong, "#f03020"),
-        (2 * wrong, "#a00040"),
-    ]
-
-
-def ramp(errors: Array, limits: Sequence[float]) -> Array:
-    """Colours, (..., 3) from 0 to 255, of errors in mm."""
-    positions, colours = zip(*ramp_stops(limits), strict=True)
-    steps = np.linspace(0, positions[-1], 256)
-    table = np.stack([np.interp(steps, positions, part) for part in np.transpose([*map(_rgb, colours)])], -1)
-    return table.astype(np.float32)[np.clip(errors * (255 / positions[-1]), 0, 255).astype(np.uint8)]
 
 
 def true_beside_predicted(result: Result, true_error: Volume, path: Path) -> None:
@@ -118,7 +97,3 @@ def _cut(volume: Volume, plane: Grid) -> Array:
 
 def _grey(values: Array) -> Array:
     return 255 * np.nan_to_num(values).clip(0, 1)
-
-
-def _rgb(colour: str) -> list[int]:
-    return list(bytes.fromhex(colour[1:]))

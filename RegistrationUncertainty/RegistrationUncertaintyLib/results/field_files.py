@@ -40,6 +40,7 @@ DOSE_TABLE = "dose_metrics.csv"
 POINTS = "points"
 POINTS_ARRAYS = "points/points.npz"
 POINTS_TABLE = "points/points.csv"
+POINTS_POLYDATA = "points/mean.vtk"
 
 # Inputs on their own grids, for the probe and for later propagations.
 MOVING_LABELS = "state/moving_labels.nrrd"

@@ -45,6 +45,11 @@ QUANTILE_LEVELS = (0.1, 0.5, 0.9)
 """The components of ``ERROR_QUANTILES``."""
 
 
+def member_name(number: int) -> str:
+    """The file of one elastix member's deviations from the assessed transform."""
+    return f"{ENSEMBLE}/{number:02}.nrrd"
+
+
 class Result:
     """A result folder, fresh or reopened.
 

@@ -40,3 +40,33 @@ class Posterior:
         offsets = self.deviations - self.mean()
         variance = self.expectation(np.einsum("...c,...c->...", offsets, offsets))
         return np.sqrt(variance * (len(self) / (len(self) - 1) if self.weights is None else 1))
+
+    def entropy(self, resolution: float) -> Array:
+        """The transform's own entropy at each node, in bits.
+
+        Weighted hypotheses give Shannon's. Equal members would always give log K, so they give the entropy
+        of a Gaussian of their covariance, seen in voxels of ``resolution`` mm.
+        """
+        if self.weights is not None:
+            return information(self.weights).sum(axis=0)
+        offsets = np.moveaxis(self.deviations - self.mean(), 0, -1)
+        covariance = offsets @ offsets.swapaxes(-1, -2) / len(self)
+        return np.log2(np.linalg.det(np.eye(3) + 2 * np.pi * np.e * covariance / resolution**2)) / 2
+
+    def table(self) -> Array:
+        """(slice, row, column, 3 or 4, K), contiguous: each node's deviations, then any weights."""
+        table = np.moveaxis(self.deviations, 0, -1)
+        if self.weights is not None:
+            table = np.concatenate([table, np.moveaxis(self.weights, 0, -1)[..., None, :]], axis=3)
+        return np.ascontiguousarray(table, np.float32)
+
+    @classmethod
+    def from_table(cls, grid: Grid, table: Array) -> Posterior:
+        """The inverse of :meth:`table`, without a copy."""
+        columns = np.moveaxis(table, -1, 0)
+        return cls(grid, columns[..., :3], columns[..., 3] if table.shape[3] == 4 else None)
+
+
+def information(probability: Array) -> Array:
+    """−p log₂ p, which is 0 at 0."""
+    return -probability * np.log2(np.maximum(probability, np.float32(1e-30)))

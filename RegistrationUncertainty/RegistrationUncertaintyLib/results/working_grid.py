@@ -35,6 +35,11 @@ def lattice_of(working: Grid) -> Grid:
     return working.coarsened(CELL)
 
 
+def at_nodes(array: Array) -> Array:
+    """The values of an array on the working grid at the lattice's nodes."""
+    return array[tuple(slice(CELL // 2 if n > 1 else 0, None, CELL) for n in array.shape[:3])].copy()
+
+
 def scale_of(working: Grid) -> float:
     """Real millimetres per nominal millimetre."""
     return float(working.spacing[-1] / NOMINAL_SPACING)

@@ -1,0 +1,1 @@
+"""Real elastix in child processes: the driver, parameter maps and whole registrations."""

@@ -1,0 +1,1 @@
+"""Statistics of posteriors and images, pooled over boxes: what the forests see."""

@@ -1,0 +1,123 @@
+"""Everything that is measured about one registration: its posteriors, and the mother features."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ..elastix.driver import start_elastix
+from ..posteriors.ensembles import Ensemble, run_ensemble
+from ..posteriors.search import SecondOpinion, search
+from ..results.grid import Array
+from ..results.posterior import Posterior
+from ..results.settings import Progress, silent
+from ..results.working_grid import at_nodes
+from ..working.displacement import length
+from ..working.filters import gaussian, resize
+from ..working.pair import Pair
+from .cache import Cache
+from .design import GROUPS, Design
+from .histograms import histogram_variation
+from .mind import CUBE, SPARSE, mind_distance
+from .pooling import mother_of, pooled_features
+
+_SUFFIXES = {"linear": "t", "assessed": "t_hub", "search": "t_search"}
+
+
+@dataclass
+class Evidence:
+    """Each part is computed when it is first needed. Lengths in features are nominal mm.
+
+    ``cache`` keeps the elastix members. Registrations of one pair of scans that are given the same
+    ``linear_cache`` share the ensemble from the linear part.
+    """
+
+    pair: Pair
+    design: Design
+    seed: int = 0
+    elastix: str | os.PathLike[str] | None = None
+    cache: Cache = field(default_factory=Cache)
+    linear_cache: Cache | None = None
+    progress: Progress = silent
+    _mothers: dict[str, Array] = field(default_factory=dict)
+
+    @cached_property
+    def opinion(self) -> SecondOpinion:
+        self.progress("Searching for a second opinion", 0)
+        return search(self.pair)
+
+    @cached_property
+    def residual(self) -> Array:
+        """The second opinion minus T, on the lattice, in LPS mm."""
+        return at_nodes(self.opinion.displacement) - self.pair.at_nodes
+
+    @cached_property
+    def ensembles(self) -> dict[str, Posterior]:
+        """By their start."""
+        return {ensemble.start: self._ensemble(ensemble) for ensemble in self.design.ensembles}
+
+    @cached_property
+    def structure(self) -> Array:
+        """On the lattice: the fixed scan's contrast at fine scale, relative to its typical value."""
+        detail = resize(np.abs(self.pair.fixed - gaussian(self.pair.fixed, 1)), self.pair.lattice.shape)
+        return detail / (np.mean(detail[detail >= 0.5 * detail.mean()]) + np.float32(1e-9))
+
+    @cached_property
+    def anatomy(self) -> Array:
+        """The nodes that both scans cover and that are not empty background."""
+        return at_nodes(self.pair.overlap) & ((self.structure > 0.25) | (at_nodes(self.pair.fixed) > 0.15))
+
+    def mother(self, name: str) -> Array:
+        """A mother feature: on the working grid if the design is voxelwise, or else on the lattice."""
+        if name not in self._mothers:
+            grid = self.pair.grid if self.design.voxelwise else self.pair.lattice
+            self._mothers[name] = resize(self._measure(name), grid.shape)
+        return self._mothers[name]
+
+    def mothers(self) -> dict[str, Array]:
+        """All the mother features of the design."""
+        return {name: self.mother(name) for group in self.design.groups for name in GROUPS[group]}
+
+    def features(self, names: Sequence[str]) -> Array:
+        """Pooled features, (features,) + lattice."""
+        mothers = {name: self.mother(name) for name in dict.fromkeys(map(mother_of, names))}
+        return pooled_features(mothers, names, self.pair.lattice.shape)
+
+    def _measure(self, name: str) -> Array:
+        pair, (statistic, _, suffix) = self.pair, name.partition("_")
+        if suffix in _SUFFIXES.values():
+            ensemble = self.ensembles[next(start for start in _SUFFIXES if _SUFFIXES[start] == suffix)]
+            if statistic == "std":
+                return ensemble.spread() / pair.scale
+            return length(ensemble.mean() - (self.residual if statistic == "dissent" else 0)) / pair.scale
+        if statistic == "mind":
+            return mind_distance(pair.fixed, pair.warped, SPARSE if suffix == "sparse" else CUBE)
+        if name == "cvh":
+            return histogram_variation(pair, self.ensembles["linear"])
+        if name == "jacobian":
+            return pair.jacobian
+        return self.structure if name == "structure" else self.opinion.findings[name]
+
+    def _ensemble(self, ensemble: Ensemble) -> Posterior:
+        work = [e.members * e.recipe.levels for e in self.design.ensembles]
+        before = sum(work[: self.design.ensembles.index(ensemble)])
+
+        def finished(count: int) -> None:
+            done = (before + count * ensemble.recipe.levels) / sum(work)
+            self.progress("Running the elastix ensembles", 0.1 + 0.85 * done)
+
+        def run() -> dict[str, Array]:
+            start = self.pair.linear if ensemble.start == "linear" else self.pair
+            if ensemble.start == "search":
+                start = self.pair.under(self.opinion.displacement)
+            finished(0)
+            with start_elastix(self.elastix) as elastix:
+                return {"members": run_ensemble(elastix, start, ensemble, self.seed, finished)}
+
+        cache = (ensemble.start == "linear" and self.linear_cache) or self.cache
+        members = cache.get("members", (ensemble, self.seed), run)["members"]
+        return Posterior(self.pair.lattice, members - self.pair.at_nodes)

@@ -1,0 +1,1 @@
+"""Models, their predictions, and the maps and warnings that follow from them."""

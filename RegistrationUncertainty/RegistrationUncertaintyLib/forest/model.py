@@ -1,0 +1,142 @@
+"""A trained model: trees, the design that they are bound to, and their calibration."""
+
+from __future__ import annotations
+
+import json
+import os
+import zipfile
+import zlib
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..features.design import Design
+from ..results.errors import InputError
+from ..results.grid import Array
+from ..results.settings import PRESETS
+from .trees import Trees
+
+FORMAT_VERSION = 1
+ANCHOR = "search_distance:mean:6"
+"""Where a model has this feature, its trees predict the error relative to it, and so cannot saturate."""
+
+BUNDLED = Path(__file__).parents[1] / "models"
+_MOST_BYTES = 500e6
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """``widening`` stretches the trees' quantiles about their centre.
+
+    No correspondence is sharper than the voxels, which generated training cases do not show. So the
+    maps add ``floor_mm`` in quadrature, and the 90th percentile ``margin_mm`` on top. Both are nominal.
+    """
+
+    widening: float = 1.0
+    floor_mm: float = 0.0
+    margin_mm: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """``ranges`` is each feature's least and greatest training value, (F, 2).
+
+    ``centre`` says whether the prediction is the leaves' "mean" or "median". ``training`` describes the
+    cases: their count, sources, and ranges of working spacing and of thickness.
+    """
+
+    preset: str
+    design: Design
+    features: tuple[str, ...]
+    trees: Trees
+    ranges: Array
+    centre: str
+    calibration: Calibration
+    training: dict[str, Any]
+
+    def quantiles(self, features: Array) -> Array:
+        """The error's ``QUANTILE_LEVELS`` in nominal mm, (N, 3), for ``features`` of shape (F, N)."""
+        leaves = self.trees.predict(features)
+        centre = self.centre_of(leaves)[:, None]
+        offsets = np.column_stack([leaves[:, 1], centre, leaves[:, 3]]) - centre
+        offsets[:, 0], offsets[:, 2] = np.minimum(offsets[:, 0], 0), np.maximum(offsets[:, 2], 0)
+        targets = centre + np.float32(self.calibration.widening) * offsets
+        if ANCHOR in self.features:
+            targets = np.exp(targets) * (features[self.features.index(ANCHOR)] + 1.5)[:, None] - 1
+        return np.maximum(targets, 0)
+
+    def centre_of(self, leaves: Array) -> Array:
+        return leaves[:, 0 if self.centre == "mean" else 2]
+
+    def unfamiliar(self, features: Array) -> Array:
+        """Which of the N samples have a feature far beyond the values seen in training."""
+        slack = 0.5 * np.ptp(self.ranges, axis=1)
+        found = np.zeros(features.shape[1], bool)
+        for values, low, high in zip(features, self.ranges[:, 0] - slack, self.ranges[:, 1] + slack, strict=True):
+            found |= (values < low) | (values > high)
+        return found
+
+    def save(self, path: Path) -> None:
+        """One ``.npz`` file of plain arrays and a JSON header, which appears whole or not at all."""
+        header = {
+            "format_version": FORMAT_VERSION,
+            "preset": self.preset,
+            "design": asdict(self.design),
+            "features": self.features,
+            "ranges": self.ranges.tolist(),
+            "centre": self.centre,
+            "calibration": asdict(self.calibration),
+            "training": self.training,
+        }
+        text = np.frombuffer(json.dumps(header).encode(), np.uint8)
+        partial = path.with_name(f".{path.name}.partial")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                np.savez_compressed(file, header=text, **vars(self.trees))
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def target_of(errors: Array, features: Array, names: tuple[str, ...]) -> Array:
+    """What the trees are fitted to; :meth:`Model.quantiles` undoes it. ``features`` is (F, N)."""
+    return np.log((errors + 1) / (features[names.index(ANCHOR)] + 1.5)) if ANCHOR in names else errors
+
+
+def choose_model(preset: str | None, path: str | os.PathLike[str] | None) -> Model:
+    """The model in ``path``, which must suit ``preset`` if one is named, or else the preset's own."""
+    model = load_model(BUNDLED / f"{preset or 'standard'}.npz" if path is None else Path(path))
+    if preset not in (None, model.preset):
+        raise InputError(f"{path} was trained for the {model.preset} preset; choose that one, or name none.")
+    return model
+
+
+def load_model(path: Path) -> Model:
+    """Read a file of :meth:`Model.save`. Nothing in it is ever run."""
+    if not path.is_file():
+        raise InputError(f"The model {path} does not exist; check the path.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > _MOST_BYTES:
+                raise ValueError(f"it unpacks to over {_MOST_BYTES / 1e6:.0f} MB")
+        with np.load(path) as stored:
+            header = json.loads(stored["header"].tobytes())
+            if header["format_version"] <= FORMAT_VERSION:
+                return _model(header, Trees(*(stored[field.name] for field in fields(Trees))))
+    except (OSError, EOFError, zipfile.BadZipFile, zlib.error, ValueError, LookupError, TypeError,
+            RuntimeError, MemoryError) as error:  # fmt: skip
+        raise InputError(f"{path} is not a model, or is damaged ({error}); train it again.") from error
+    raise InputError(f"{path} was written by a newer release; update RegistrationUncertainty.")
+
+
+def _model(header: dict[str, Any], trees: Trees) -> Model:
+    design, features = Design.from_json(header["design"]), tuple(header["features"])
+    offered = {name for group in design.groups for name in design.feature_names(group)}
+    if not (trees.is_sound(len(features)) and offered.issuperset(features) and header["preset"] in PRESETS):
+        raise ValueError("its trees do not fit its features")
+    ranges = np.array(header["ranges"], np.float32).reshape(len(features), 2)
+    calibration = Calibration(**{key: float(value) for key, value in header["calibration"].items()})
+    return Model(header["preset"], design, features, trees, ranges, header["centre"], calibration, header["training"])

@@ -1,0 +1,112 @@
+"""Add ensemble fields to an assessment."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+
+from ..fields.propagation import OUTPUTS, Request, write_fields
+from ..inputs.images import ImageSource, read_dose
+from ..inputs.landmarks import LandmarkSource
+from ..inputs.shapes import read_shape
+from ..inputs.structures import read_structures
+from ..report.page import write_page
+from ..results.errors import InputError
+from ..results.field_files import SOURCES
+from ..results.folder import MOVING, SUMMARY, Result
+from ..results.private_folders import PREFIX
+from ..results.sampling import Sampling
+from ..results.settings import Progress, silent, within
+from ..results.staging import WRITTEN, staged_folder
+from ..working.parallel import using_threads
+
+
+def propagate(
+    result: str | os.PathLike[str],
+    *,
+    moving_labels: ImageSource | None = None,
+    moving_dose: ImageSource | None = None,
+    fixed_labels: ImageSource | None = None,
+    intensity: bool = False,
+    threshold: float | None = None,
+    moving_points: LandmarkSource | None = None,
+    source: str = SOURCES[0],
+    samples: int | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    progress: Progress = silent,
+) -> Result:
+    """Push labels, a dose, intensities or points of the moving image through an assessment's posterior.
+
+    Inputs are in LPS mm, on any grid, and the fields lie in the fixed image. ``fixed_labels`` are drawn on
+    the fixed image, and only measure the dose. A ``threshold`` implies ``intensity``. An input replaces the
+    earlier one of its kind; with none, the earlier ones are propagated again. ``samples`` and ``seed`` stay
+    as they were unless given. The folder changes all at once, or not at all.
+
+    >>> fields = propagate("result", moving_labels="organs.seg.nrrd").summary["fields"]
+    >>> fields["labels"]["structures"][0]["volume_low_ml"]
+    """
+    earlier = Result(result)
+    kept = Sampling.of(earlier.summary)
+    sampling = Sampling(
+        source, kept.samples if samples is None else samples, kept.seed if seed is None else seed
+    )
+    if threshold is not None and not math.isfinite(threshold):
+        raise InputError(f"The threshold {threshold} is not a number; give an intensity of the moving image.")
+    progress("Reading the inputs", 0.0)
+    request = Request(
+        labels=None if moving_labels is None else read_structures(moving_labels, "moving label map"),
+        fixed_labels=None if fixed_labels is None else read_structures(fixed_labels, "fixed label map"),
+        dose=None if moving_dose is None else read_dose(moving_dose),
+        intensity=intensity or threshold is not None,
+        threshold=None if threshold is None else float(threshold),
+        points=None if moving_points is None else read_shape(moving_points, earlier.volume(MOVING).grid),
+    )
+    present = request.parts | set(earlier.summary.get("fields", ()))
+    if not present:
+        raise InputError(
+            "There is nothing to propagate; give labels, a dose or points, or ask for intensities."
+        )
+    if request.fixed_labels and "dose" not in present:
+        raise InputError("Fixed labels only measure a dose; give the moving dose too.")
+
+    with (
+        using_threads(threads),
+        _revised(earlier, (moving_labels, moving_dose, fixed_labels, moving_points)) as copy,
+    ):
+        write_fields(copy, request, sampling, within(progress, 0.05, 0.95))
+        progress("Writing the report", 0.95)
+        write_page(copy)
+    done = Result(earlier)
+    if isinstance(result, Result):
+        result.summary = done.summary
+    progress("Done", 1.0)
+    return done
+
+
+@contextmanager
+def _revised(result: Result, inputs: Iterable[object]) -> Iterator[Result]:
+    """A copy that replaces the result when the block succeeds. Its volumes are hard links, if possible."""
+    if not (result.path / WRITTEN).exists():
+        # Copying by wildcard loses the hidden list. Claim only what a propagation may replace.
+        ours = (SUMMARY, "state", *chain(*OUTPUTS.values()))
+        names = (path.relative_to(result.path) for path in result.path.rglob("*"))
+        (result.path / WRITTEN).write_text(json.dumps([n.as_posix() for n in names if n.parts[0] in ours]))
+    with staged_folder(result.path, overwrite=True, inputs=inputs) as staged:
+        skipped = shutil.ignore_patterns(f"{PREFIX}*", WRITTEN)
+        shutil.copytree(result.path, staged, True, skipped, _link, dirs_exist_ok=True)
+        yield Result(staged)
+
+
+def _link(source: str, target: str) -> None:
+    if Path(source).suffix == ".nrrd":
+        with suppress(OSError):
+            return os.link(source, target)
+    shutil.copy2(source, target)
+    return None

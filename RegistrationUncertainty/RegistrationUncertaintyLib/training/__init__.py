@@ -1,0 +1,1 @@
+"""Cases with known errors, and fitting models to them."""

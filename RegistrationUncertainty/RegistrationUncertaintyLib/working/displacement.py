@@ -1,0 +1,115 @@
+"""Transforms as displacement fields: T(x) − x in LPS mm, T mapping fixed to moving points."""
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..results.errors import InputError
+from ..results.grid import Array, Grid, Volume
+from .filters import apply_matrices
+from .parallel import in_parallel, kernel
+
+
+def displacement_of(transform: sitk.Transform, grid: Grid, inside: Array | None = None) -> Array:
+    """Sample ``transform`` on ``grid``, as float32.
+
+    Beyond the bounding box of ``inside`` the edge's values repeat, because ITK's non-linear transforms
+    jump to the identity where their own grid ends.
+    """
+    if transform.IsLinear():
+        corners = grid.to_lps(np.vstack([np.zeros(3), np.eye(3)]))
+        shifts = map_points(transform, corners) - corners
+        return _affine_field(grid, (shifts[1:] - shifts[0]).T, shifts[0])
+    box = bounding_box(inside) if inside is not None else tuple(slice(0, n) for n in grid.shape)
+    part = grid.crop(box)
+    image = sitk.TransformToDisplacementField(
+        transform,
+        sitk.sitkVectorFloat32,
+        part.shape[::-1],
+        part.origin.tolist(),
+        part.spacing[::-1].tolist(),
+        (part.axes / part.spacing)[:, ::-1].ravel().tolist(),
+    )
+    margins = [(kept.start, n - kept.stop) for kept, n in zip(box, grid.shape, strict=True)]
+    field = np.pad(sitk.GetArrayViewFromImage(image), [*margins, (0, 0)], mode="edge")
+    if not np.isfinite(field.sum()):
+        raise InputError("The transform holds NaN or infinite values; run the registration again.")
+    return field
+
+
+def map_points(transform: sitk.Transform, points: Array) -> Array:
+    """T at LPS points (N, 3)."""
+    return np.array([transform.TransformPoint(point) for point in np.asarray(points, float).tolist()])
+
+
+def bounding_box(mask: Array) -> tuple[slice, ...]:
+    """The smallest box that holds every set voxel of a mask that is not empty."""
+    planes = mask.any(axis=0)
+    used = [np.flatnonzero(line) for line in (mask.any(axis=(1, 2)), planes.any(axis=1), planes.any(axis=0))]
+    return tuple(slice(int(line[0]), int(line[-1]) + 1) for line in used)
+
+
+def linear_part(field: Volume, where: Array) -> Array:
+    """The affine displacement field that fits ``field`` best, by least squares, ``where`` it is set."""
+    nodes = tuple(slice(1, None, 3) if n > 6 else slice(None) for n in field.grid.shape)
+    chosen = np.zeros_like(where)
+    chosen[nodes] = where[nodes]
+    indices = np.argwhere(chosen)
+    centre, values = indices.mean(axis=0), field.array[chosen].astype(float)
+    offsets = indices - centre
+    slopes = np.linalg.lstsq(offsets.T @ offsets, offsets.T @ values, rcond=1e-9)[0].T
+    return _affine_field(field.grid, slopes, values.mean(axis=0) - slopes @ centre)
+
+
+def bspline_field(coefficients: Array, positions: list[Array]) -> Array:
+    """A cubic B-spline on a lattice: ``positions`` are, per axis, its coordinates in control points."""
+    matrices: list[Array | None] = []
+    for count, position in zip(coefficients.shape, positions, strict=False):
+        d = np.abs(position[:, None] - np.arange(count))
+        matrices.append(np.maximum(2 - d, 0) ** 3 / 6 - np.maximum(1 - d, 0) ** 3 * 2 / 3 if count > 1 else None)
+    return apply_matrices(coefficients, matrices)
+
+
+def jacobian_determinant(field: Volume) -> Array:
+    """det(∂T/∂x) by central differences, one-sided at the border. It is negative where T folds."""
+    out = np.empty(field.grid.shape, np.float32)
+    axes = (field.grid.axes / np.cbrt(np.linalg.det(field.grid.axes))).T
+    step = 1 / np.cbrt(np.linalg.det(field.grid.axes))
+    in_parallel(_jacobian, len(out), np.ascontiguousarray(field.array, np.float32), axes.copy(), step, out)
+    return out
+
+
+def length(vectors: Array) -> Array:
+    """Euclidean length along the last axis; several times faster than ``np.linalg.norm``."""
+    return np.sqrt(np.einsum("...c,...c->...", vectors, vectors))
+
+
+def _affine_field(grid: Grid, slopes: Array, first: Array) -> Array:
+    """``slopes`` has a column of mm per voxel for each array axis; ``first`` is the value at voxel 0."""
+    k, j, i = (np.arange(n)[:, None] * slope for n, slope in zip(grid.shape, slopes.T, strict=True))
+    plane = (j[:, None] + i).astype(np.float32).ravel()
+    rows = np.tile((k + first).astype(np.float32), grid.shape[1] * grid.shape[2])
+    rows += plane
+    return rows.reshape(*grid.shape, 3)
+
+
+@kernel
+def _jacobian(start: int, stop: int, u: Array, axes: Array, step: float, out: Array) -> None:
+    depth, height, width = out.shape
+    m = np.empty((3, 3))
+    for z in range(start, stop):
+        z0, z1 = max(z - 1, 0), min(z + 1, depth - 1)
+        for y in range(height):
+            y0, y1 = max(y - 1, 0), min(y + 1, height - 1)
+            per_z, per_y = step / max(z1 - z0, 1), step / max(y1 - y0, 1)
+            for x in range(width):
+                x0, x1 = max(x - 1, 0), min(x + 1, width - 1)
+                per_x = step * (0.5 if x1 - x0 == 2 else 1.0)
+                for c in range(3):
+                    m[0, c] = axes[0, c] + (u[z1, y, x, c] - u[z0, y, x, c]) * per_z
+                    m[1, c] = axes[1, c] + (u[z, y1, x, c] - u[z, y0, x, c]) * per_y
+                    m[2, c] = axes[2, c] + (u[z, y, x1, c] - u[z, y, x0, c]) * per_x
+                out[z, y, x] = (
+                    m[0, 0] * (m[1, 1] * m[2, 2] - m[1, 2] * m[2, 1])
+                    - m[0, 1] * (m[1, 0] * m[2, 2] - m[1, 2] * m[2, 0])
+                    + m[0, 2] * (m[1, 0] * m[2, 1] - m[1, 1] * m[2, 0])
+                )
