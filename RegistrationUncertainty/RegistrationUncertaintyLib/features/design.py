@@ -26,6 +26,11 @@ GROUPS = {
 _SEARCH_GROUPS = ("distance", "agreement", "cost", "image", "jacobian")
 
 
+def is_length(mother: str) -> bool:
+    lengths = {*GROUPS["distance"], *GROUPS["agreement"]} - {"on_border"}
+    return mother in lengths or mother.startswith(("std_", "bias_", "dissent_"))
+
+
 @dataclass(frozen=True)
 class Design:
     """Boxes are in nominal mm. With ``voxelwise``, features are pooled from working voxels, not nodes."""

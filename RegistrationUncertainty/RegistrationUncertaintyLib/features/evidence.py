@@ -20,7 +20,7 @@ from ..working.displacement import length
 from ..working.filters import gaussian, resize
 from ..working.pair import Pair
 from .cache import Cache
-from .design import GROUPS, Design
+from .design import GROUPS, Design, is_length
 from .histograms import histogram_variation
 from .mind import CUBE, SPARSE, mind_distance
 from .pooling import mother_of, pooled_features
@@ -78,9 +78,10 @@ class Evidence:
             self._mothers[name] = resize(self._measure(name), grid.shape)
         return self._mothers[name]
 
-    def mothers(self) -> dict[str, Array]:
-        """All the mother features of the design."""
-        return {name: self.mother(name) for group in self.design.groups for name in GROUPS[group]}
+    def in_mm(self) -> dict[str, Array]:
+        """All the mother features of the design, with lengths in real mm."""
+        names = (name for group in self.design.groups for name in GROUPS[group])
+        return {name: self.mother(name) * np.float32(self.pair.scale if is_length(name) else 1) for name in names}
 
     def features(self, names: Sequence[str]) -> Array:
         """Pooled features, (features,) + lattice."""

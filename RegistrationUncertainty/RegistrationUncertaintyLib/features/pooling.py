@@ -51,6 +51,11 @@ def pool(array: Array, width: int, maximum: bool, stride: int = 1) -> Array:
     return array
 
 
+def nearby_maximum(values: Array) -> Array:
+    """The maximum over each voxel's 3 × 3 × 3 box, as float32."""
+    return pool(values, 3, maximum=True)
+
+
 @kernel
 def _pool_lines(lines: Array, width: int, maximum: bool, stride: int, out: Array) -> None:
     """van Herk's method: cut into blocks of the box's width, any box is one block's tail and the next's head."""

@@ -38,6 +38,10 @@ class Calibration:
     floor_mm: float = 0.0
     margin_mm: float = 0.0
 
+    def resolved(self, quantiles: Array) -> Array:
+        """The trees' ``quantiles`` (..., 3) as the maps show them. Both are in nominal mm."""
+        return np.hypot(quantiles, np.float32(self.floor_mm)) + np.array([0, 0, self.margin_mm], np.float32)
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -65,7 +69,7 @@ class Model:
         targets = centre + np.float32(self.calibration.widening) * offsets
         if ANCHOR in self.features:
             targets = np.exp(targets) * (features[self.features.index(ANCHOR)] + 1.5)[:, None] - 1
-        return np.maximum(targets, 0)
+        return self.calibration.resolved(np.maximum(targets, 0))
 
     def centre_of(self, leaves: Array) -> Array:
         return leaves[:, 0 if self.centre == "mean" else 2]

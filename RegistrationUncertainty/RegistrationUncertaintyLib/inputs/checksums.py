@@ -8,6 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..results.errors import InputError
+from ..results.grid import Array, Volume
 from .elastix_chains import read_elastix_transform
 from .image_files import load_image
 
@@ -15,7 +16,7 @@ from .image_files import load_image
 _SPLIT_IMAGES = (".mhd", ".nhdr", ".hdr", ".img", ".img.gz")
 
 
-def checksum(source: str | os.PathLike[str] | sitk.Image | sitk.Transform) -> str:
+def checksum(source: str | os.PathLike[str] | sitk.Image | sitk.Transform | Volume) -> str:
     """For a file that stands alone, what ``sha256sum`` prints.
 
     A folder, a header with its data file, or an elastix result with its earlier stages is hashed whole.
@@ -23,6 +24,8 @@ def checksum(source: str | os.PathLike[str] | sitk.Image | sitk.Transform) -> st
     if isinstance(source, sitk.Image):
         geometry = source.GetOrigin() + source.GetSpacing() + source.GetDirection()
         return _joined([_of_array(sitk.GetArrayViewFromImage(source)), str(geometry)])
+    if isinstance(source, Volume):
+        return _joined([_of_array(source.array), str(source.grid.affine.tolist())])
     if isinstance(source, sitk.Transform):
         return _of_transform(source)
     path = Path(source)
@@ -30,8 +33,7 @@ def checksum(source: str | os.PathLike[str] | sitk.Image | sitk.Transform) -> st
         return _joined(sorted(_of_file(file) for file in path.iterdir() if file.is_file()))
     parts = [_of_file(path)]
     if path.name.lower().endswith(_SPLIT_IMAGES):
-        volume = load_image(path, "input").volume
-        parts += [_of_array(volume.array), str(volume.grid.affine.tolist())]
+        parts.append(checksum(load_image(path, "input").volume))
     elif path.suffix.lower() in (".txt", ".toml"):
         try:
             parts.append(_of_transform(read_elastix_transform(path)))
@@ -45,7 +47,7 @@ def _of_file(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def _of_array(array: np.ndarray) -> str:
+def _of_array(array: Array) -> str:
     return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
 
 

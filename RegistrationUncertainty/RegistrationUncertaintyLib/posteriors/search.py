@@ -71,7 +71,7 @@ def search(pair: Pair) -> SecondOpinion:
     Starting from the linear part matters: where T is wrong it distorts the warped scan beyond matching.
     """
     fixed = _described(pair.fixed, pair.in_fixed, pair.grid.shape)
-    wide, findings = _search_widely(pair)
+    wide, findings = search_widely(pair)
     far, far_costs = _search_closely(fixed, pair.under(wide))
     near, near_costs = _search_closely(fixed, pair)
     advantage = gaussian(far_costs["found"] - near_costs["found"], 2) - _HEAD_START
@@ -114,14 +114,25 @@ def walker_posterior(pair: Pair, answer: Array, radius: int = 2) -> Posterior:
     return Posterior(pair.lattice, deviations, np.ascontiguousarray(np.moveaxis(weights, -1, 0)))
 
 
-def coarse_descriptors(pair: Pair) -> Array:
+def mismatch(pair: Pair) -> float:
+    """The mean cost of the pair as it lies, in bits per voxel at half resolution."""
+    match = Match.of(_coarse_descriptors(pair), pair)
+    seen = np.count_nonzero(pair.overlap) / np.count_nonzero(pair.in_fixed)
+    # Sliding out of view must not pay.
+    return match.typical_cost * (1 + 0.1 * (1 - seen))
+
+
+def _coarse_descriptors(pair: Pair) -> Array:
     """The fixed scan's descriptors at half the working resolution."""
     return _described(pair.fixed, pair.in_fixed, pair.grid.coarsened(2).shape)
 
 
-def _search_widely(pair: Pair) -> tuple[Array, dict[str, Array]]:
-    """Forward and backward at half resolution; a match that is real is found from both sides."""
-    match = Match.of(coarse_descriptors(pair), pair.linear)
+def search_widely(pair: Pair) -> tuple[Array, dict[str, Array]]:
+    """A rough answer around T's linear part, and findings; both as in :class:`SecondOpinion`.
+
+    It runs forward and backward at half resolution, since a match that is real is found from both sides.
+    """
+    match = Match.of(_coarse_descriptors(pair), pair.linear)
     backward = _choose_widely(match.backward())[0]
     forward, totals = _choose_widely(match)
     nodes = Grid.from_axes(forward.shape[:3], CELL * np.eye(3), 0)

@@ -21,8 +21,6 @@ def ensemble_of(result: Result) -> Posterior:
 
 def walker_of(result: Result) -> Posterior:
     """The random walker's marginals around the second opinion. They are solved for, not stored."""
-    if not (result.path / folder.REFINED_TRANSFORM).exists():
-        raise InputError("This result has no displacement search; assess with the quick or standard preset.")
     fixed, displacement = result.volume(folder.FIXED), result.volume(folder.DISPLACEMENT)
     moving = prepared(result.volume(folder.MOVING), fixed.grid)
     pair = Pair(fixed.grid, fixed.array, np.ones(fixed.grid.shape, bool), moving, displacement.array)

@@ -15,7 +15,7 @@ class Markup(str):
     """Text that is HTML already."""
 
 
-def tag(name: str, *children: str, **attributes: object) -> Markup:
+def tag(name: str, /, *children: str, **attributes: object) -> Markup:
     """An element. In attribute names a trailing ``_`` is dropped, and any other becomes ``-``."""
     given = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{escape(str(v))}"' for key, v in attributes.items()

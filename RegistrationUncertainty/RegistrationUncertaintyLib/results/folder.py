@@ -36,13 +36,15 @@ JACOBIAN = "state/jacobian.nrrd"
 RESIDUAL = "state/residual.nrrd"
 ERROR_QUANTILES = "state/error_quantiles.nrrd"
 MODEL_QUANTILES = "state/model_quantiles.nrrd"  # only while ERROR_QUANTILES is recalibrated
+FLAGGED = "state/flagged.nrrd"  # nodes that may never read "correct"
+ANATOMY = "state/anatomy.nrrd"  # nodes that are not empty background
 ENSEMBLE = "state/ensemble"
 
 # On its own grid.
 MOVING = "state/moving.nrrd"
 
 QUANTILE_LEVELS = (0.1, 0.5, 0.9)
-"""The components of ``ERROR_QUANTILES``."""
+"""The components of ``ERROR_QUANTILES``, in mm. The last two are what the maps interpolate."""
 
 
 def member_name(number: int) -> str:

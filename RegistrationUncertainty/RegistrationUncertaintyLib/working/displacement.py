@@ -49,15 +49,30 @@ def bounding_box(mask: Array) -> tuple[slice, ...]:
 
 
 def linear_part(field: Volume, where: Array) -> Array:
-    """The affine displacement field that fits ``field`` best, by least squares, ``where`` it is set."""
+    """The displacements of :func:`fitted_matrix`."""
+    return affine_field(fitted_matrix(field, where), field.grid)
+
+
+def fitted_matrix(field: Volume, where: Array) -> Array:
+    """The affine transform that fits ``field`` best ``where`` it is set: 4 × 4, on LPS points."""
     nodes = tuple(slice(1, None, 3) if n > 6 else slice(None) for n in field.grid.shape)
     chosen = np.zeros_like(where)
     chosen[nodes] = where[nodes]
+    chosen = chosen if np.count_nonzero(chosen) > 100 else where
     indices = np.argwhere(chosen)
     centre, values = indices.mean(axis=0), field.array[chosen].astype(float)
     offsets = indices - centre
     slopes = np.linalg.lstsq(offsets.T @ offsets, offsets.T @ values, rcond=1e-9)[0].T
-    return _affine_field(field.grid, slopes, values.mean(axis=0) - slopes @ centre)
+    gradient = slopes @ np.linalg.inv(field.grid.axes)
+    matrix = np.eye(4)
+    matrix[:3] += np.column_stack([gradient, values.mean(axis=0) - gradient @ field.grid.to_lps(centre)])
+    return matrix
+
+
+def affine_field(matrix: Array, grid: Grid) -> Array:
+    """The displacements on ``grid`` of a 4 × 4 ``matrix`` that acts on LPS points."""
+    change = (matrix - np.eye(4)) @ grid.affine
+    return _affine_field(grid, change[:3, :3], change[:3, 3])
 
 
 def bspline_field(coefficients: Array, positions: list[Array]) -> Array:

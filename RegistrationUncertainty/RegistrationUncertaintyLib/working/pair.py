@@ -11,7 +11,7 @@ import SimpleITK as sitk
 from ..results.errors import InputError
 from ..results.grid import Array, Grid, Volume
 from ..results.working_grid import at_nodes, lattice_of, scale_of, working_grid
-from .displacement import displacement_of, jacobian_determinant, linear_part
+from .displacement import bounding_box, displacement_of, jacobian_determinant, linear_part
 from .filters import gaussian, resize
 from .resample import covered, resample
 
@@ -56,6 +56,11 @@ class Pair:
     def scale(self) -> float:
         """Real millimetres per nominal millimetre."""
         return scale_of(self.grid)
+
+    @cached_property
+    def thickness(self) -> int:
+        """The least extent of what both scans cover, in working voxels."""
+        return min(part.stop - part.start for part in bounding_box(self.overlap))
 
     @cached_property
     def warped(self) -> Array:
