@@ -37,6 +37,7 @@ def new_scene(slice_views=True):
     application.SetHomeDirectory(cache.name)
     application.SetShareDirectory("share")
     Path(cache.name, "share", "ColorFiles").mkdir(parents=True)
+    Path(cache.name, ".slicer-cache").touch()
     application.SetSliceLogics(vtk.vtkCollection())
     application.SetMRMLScene(scene)
     remote = slicer.vtkMRMLRemoteIOLogic()

@@ -13,7 +13,7 @@ from .frames import into_frame
 from .nodes import Node, volume_of
 from .process import Worker
 from .routes import Route, carry, probes
-from .segments import layers_of_labelmap, layers_of_segmentation, padded
+from .segments import layers_of_labelmap, layers_of_segmentation
 
 
 def scan_in_frame(node: Node) -> Volume:
@@ -54,14 +54,13 @@ def write_mask(worker: Worker, node: Node, segment: str | None, fixed: Node) -> 
         mask = volume_of(node)
     else:
         raise InputError(f"'{node.GetName()}' has no segments; choose a segmentation, or name no segment.")
-    return write_volume(worker, "mask", node, padded(carry(mask, into_frame(node, fixed), 0, labels=True)))
+    return write_volume(worker, "mask", node, carry(mask, into_frame(node, fixed), 0, labels=True))
 
 
 def write_labels(worker: Worker, name: str, node: Node, route: Route, reference: Node) -> Path:
     segmented = node.IsA("vtkMRMLSegmentationNode")
     layers = layers_of_segmentation(node, reference) if segmented else layers_of_labelmap(node)
     volume = carry(layers.volume, route, 0, labels=True)
-    volume = padded(volume) if segmented else volume
     if volume.array.shape[-1] == 1:
         volume = Volume(volume.array[..., 0], volume.grid)
     path = worker.file(f"{name}.seg.nrrd", node.GetName())

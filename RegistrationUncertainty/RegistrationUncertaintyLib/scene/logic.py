@@ -197,10 +197,19 @@ class AssessmentLogic:
         """Every assessment in the scene, oldest first, also after the scene has been reopened."""
         found = []
         for node in state_nodes(self.scene):
-            # A state that was left out in the Save dialog comes back as an empty node.
             with suppress(InputError):
                 found.append(Assessment(State(node).node))
         return found
+
+    def unreadableResults(self) -> list[str]:
+        """A sentence for each result that :meth:`results` leaves out: a newer one, or one saved in part."""
+        reasons = []
+        for node in state_nodes(self.scene):
+            try:
+                State(node)
+            except InputError as error:
+                reasons.append(str(error))
+        return reasons
 
     def registeredVolumes(self, transform: Node) -> tuple[Node, Node]:
         """The fixed and moving volume that a registration module noted on a transform; None if it did not."""

@@ -24,10 +24,12 @@ class Route:
     def between(cls, start: Sequence[Node], end: Sequence[Node]) -> Route:
         """From the coordinates under one chain of transform nodes to those under another.
 
-        Chains are innermost first. Their common links cancel, so none is inverted needlessly.
+        Chains are innermost first. The outer links that they share cancel, so none is inverted needlessly.
         """
-        up = [link.GetTransformToParent() for link in start if link not in end]
-        down = [link.GetTransformFromParent() for link in reversed(end) if link not in start]
+        while start and end and start[-1] == end[-1]:
+            start, end = start[:-1], end[:-1]
+        up = [link.GetTransformToParent() for link in start]
+        down = [link.GetTransformFromParent() for link in reversed(end)]
         return cls(tuple(up + down))
 
     @classmethod

@@ -17,7 +17,7 @@ _CONVERSION_GRID = slicer.vtkSegmentationConverter.GetReferenceImageGeometryPara
 
 @dataclass(frozen=True)
 class Segment:
-    """The voxels of ``layer`` that equal ``value``. ``color`` is RGB, 0 to 1."""
+    """The voxels of ``layer`` that equal ``value``. ``color`` is RGB, 0 to 1, or empty to let the job choose."""
 
     id: str
     name: str
@@ -52,14 +52,18 @@ class Layers:
 
 
 def layers_of_segmentation(node: Node, reference: Node, only: str | None = None) -> Layers:
-    """All segments, or the one with the id or name ``only``, cropped to what they fill.
+    """All segments, or the one with the id or name ``only``, cropped to just around what they fill.
 
     Surfaces and contours with no grid of their own are filled at the spacing of the volume ``reference``.
     """
     segmentation = _with_labelmaps(node, reference)
     ids = list(segmentation.GetSegmentIDs()) if only is None else [_segment_id(node, only)]
-    geometry = slicer.vtkOrientedImageData()
-    text = segmentation.DetermineCommonLabelmapGeometry(segmentation.EXTENT_UNION_OF_EFFECTIVE_SEGMENTS, ids)
+    geometry, wanted = slicer.vtkOrientedImageData(), vtk.vtkStringArray()
+    for name in ids:
+        wanted.InsertNextValue(name)
+    text = segmentation.DetermineCommonLabelmapGeometry(
+        segmentation.EXTENT_UNION_OF_EFFECTIVE_SEGMENTS, wanted
+    )
     if text:
         slicer.vtkSegmentationConverter.DeserializeImageGeometry(text, geometry, False)
     if geometry.IsEmpty():
@@ -73,27 +77,29 @@ def layers_of_segmentation(node: Node, reference: Node, only: str | None = None)
         layer, value = images.index(image), segment.GetLabelValue()
         segments.append(Segment(name, segment.GetName(), segment.GetColor(), layer, value))
     volumes = [_on(geometry, image) for image in images]
-    return Layers(Volume(np.stack([v.array for v in volumes], axis=-1), volumes[0].grid), segments)
+    stacked = Volume(np.stack([volume.array for volume in volumes], axis=-1), volumes[0].grid)
+    return Layers(_padded(stacked, flat=1 in volume_of(reference).grid.shape), segments)
 
 
 def layers_of_labelmap(node: Node) -> Layers:
-    """One layer. Ids are the label values; names and colours are those that Slicer shows."""
-    volume = volume_of(node)
+    """One layer. Ids are the label values; names and colours are those that Slicer shows, if any."""
+    volume, display = volume_of(node), node.GetDisplayNode()
+    layer = Volume(volume.array[..., None], volume.grid)
+    colours = display.GetColorNode() if display and node.IsA("vtkMRMLLabelMapVolumeNode") else None
+    if colours is None:
+        return Layers(layer, [])
     flat = volume.array.ravel()
     values = np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0]))
     if not values.any():
         raise _empty(node)
     if values.min() < 0 or (values != np.rint(values)).any():
         raise InputError(f"'{node.GetName()}' holds values that are no labels; choose a label map.")
-    display = node.GetDisplayNode()
-    colours = display.GetColorNode() if display and node.IsA("vtkMRMLLabelMapVolumeNode") else None
-    segments = [_label(int(value), colours) for value in values if value]
-    return Layers(Volume(volume.array[..., None], volume.grid), segments)
+    return Layers(layer, [_label(int(value), colours) for value in values if value])
 
 
-def padded(volume: Volume) -> Volume:
+def _padded(volume: Volume, flat: bool) -> Volume:
     """With a rim of background, so that a cropped segment keeps its edge when it is interpolated."""
-    rim = [int(n > 1) for n in volume.grid.shape]
+    rim = [int(n > 1 or not flat) for n in volume.grid.shape]
     array = np.pad(volume.array, [(n, n) for n in rim] + [(0, 0)] * (volume.array.ndim - 3))
     return Volume(
         array, Grid.from_axes(array.shape[:3], volume.grid.axes, volume.grid.to_lps(np.negative(rim)))
@@ -158,8 +164,8 @@ def _on(geometry: Node, image: Node) -> Volume:
 
 
 def _label(value: int, colours: Node) -> Segment:
-    segment = Segment(str(value), f"Label {value}", (0.5, 0.5, 0.5), 0, value)
-    if colours is None or value >= colours.GetNumberOfColors() or not colours.GetColorDefined(value):
+    segment = Segment(str(value), f"Label {value}", (), 0, value)
+    if value >= colours.GetNumberOfColors() or not colours.GetColorDefined(value):
         return segment
     rgba = [0.0] * 4
     colours.GetColor(value, rgba)

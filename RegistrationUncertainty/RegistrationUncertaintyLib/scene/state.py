@@ -7,6 +7,8 @@ any other node, in .mrml and .mrb scenes alike, so no folder on disk has to outl
 from __future__ import annotations
 
 import json
+import os
+import time
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -23,6 +25,9 @@ from .nodes import ROLE, Node, add_node, vtk_points
 
 STATE, _OUTPUT, _INDEX = "state", "output", "index"
 
+STATE_VERSION = 1
+"""Of the index and the notes. The files have their own, in the summary."""
+
 
 class State(Result):
     """The files and notes in a state node. It reads like a result folder, but has no ``path``.
@@ -35,25 +40,26 @@ class State(Result):
         try:
             arrays = node.GetPolyData().GetFieldData()
             index = json.loads(vtk_to_numpy(arrays.GetArray(_INDEX)).tobytes())
+            if index["version"] > STATE_VERSION:
+                raise _newer(node)
             self.files = {
                 name: vtk_to_numpy(arrays.GetArray(str(n))) for n, name in enumerate(index["files"])
             }
             self.notes: dict[str, Any] = index["notes"]
             self.summary = json.loads(self.files[SUMMARY].tobytes())
-            newer = self.summary["format_version"] > FORMAT_VERSION
+            if self.summary["format_version"] > FORMAT_VERSION:
+                raise _newer(node)
+        except InputError:
+            raise
         except (AttributeError, ValueError, LookupError, TypeError) as error:
             raise InputError(
-                f"'{node.GetName()}' was not saved with the scene, or not as .vtk or .vtp; assess again."
+                f"'{node.GetName()}' was not saved whole with the scene, as .vtk or .vtp; assess again."
             ) from error
-        if newer:
-            raise InputError(
-                f"'{node.GetName()}' was made by a newer release; update RegistrationUncertainty."
-            )
 
     @classmethod
     def create(cls, scene: Node, name: str, folder: Path, notes: dict[str, Any], parent: Node) -> State:
         """Take in a result folder, under a new subject hierarchy folder and the transform ``parent``."""
-        mesh = _mesh(_read_files(folder), notes)
+        mesh = _mesh({name: np.fromfile(path, np.uint8) for name, path in _listed(folder).items()}, notes)
         name = scene.GenerateUniqueName(name)
         node = add_node(scene, "vtkMRMLModelNode", f"{name} state")
         node.SetAttribute(ROLE, STATE)
@@ -71,11 +77,23 @@ class State(Result):
     def volume(self, name: str) -> Volume:
         return decode_nrrd(self.files.get(name, np.empty(0, np.uint8)), f"{name} in '{self.node.GetName()}'")
 
-    def store(self, folder: Path) -> set[str]:
-        """Replace the files by a folder's. Returns the names of those that are new or have changed."""
-        files = _read_files(folder)
-        changed = {name for name in files if not _same(files[name], self.files.get(name))}
-        self.files, self.summary = files, json.loads(files[SUMMARY].tobytes())
+    def lend(self, folder: Path) -> int:
+        """Unpack the files for a job that may change some. Returns the time that marks the others."""
+        # Even, because some file systems round to two seconds.
+        stamp = int(time.time()) // 2 * 2 - 60
+        for path in _listed(self.unpack(folder)).values():
+            os.utime(path, (stamp, stamp))
+        return stamp
+
+    def take_back(self, folder: Path, stamp: int) -> set[str]:
+        """Replace the files by those of a lent folder. Returns the names of the new and the changed."""
+        paths = _listed(folder)
+        changed = {name for name, path in paths.items() if path.stat().st_mtime != stamp}
+        self.files = {
+            name: np.fromfile(path, np.uint8) if name in changed else self.files[name]
+            for name, path in paths.items()
+        }
+        self.summary = json.loads(self.files[SUMMARY].tobytes())
         self.store_notes()
         return changed
 
@@ -158,20 +176,20 @@ def _file_under(folder: int, node: Node) -> None:
         tree.CreateItem(folder, node)
 
 
-def _read_files(folder: Path) -> dict[str, Array]:
-    paths = sorted(path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): np.fromfile(path, np.uint8) for path in paths}
+def _listed(folder: Path) -> dict[str, Path]:
+    return {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}
 
 
-def _same(new: Array, old: Array | None) -> bool:
-    return old is not None and np.array_equal(new, old)
+def _newer(node: Node) -> InputError:
+    return InputError(f"'{node.GetName()}' was made by a newer release; update RegistrationUncertainty.")
 
 
 def _mesh(files: dict[str, Array], notes: dict[str, Any]) -> Node:
     mesh = vtk.vtkPolyData()
     # Slicer does not save a model that has no point.
     mesh.SetPoints(vtk_points(np.zeros(3)))
-    index = np.frombuffer(json.dumps({"files": list(files), "notes": notes}).encode(), np.uint8)
+    text = json.dumps({"version": STATE_VERSION, "files": list(files), "notes": notes})
+    index = np.frombuffer(text.encode(), np.uint8)
     # Arrays are numbered, because VTK cannot read long names back.
     for name, content in [(_INDEX, index), *enumerate(files.values())]:
         array = numpy_to_vtk(content)

@@ -122,12 +122,13 @@ def train(worker: Worker, volumes: Sequence[Node], options: dict[str, Any]) -> S
 
 def _update(worker: Worker, state: State, arguments: dict[str, Any]) -> Steps[Any]:
     """Run a job on the result's files. The scene changes only after it has succeeded."""
-    path, mesh = state.unpack(worker.file("result", state.node.GetName())), state.node.GetPolyData()
+    path, mesh = worker.file("result", state.node.GetName()), state.node.GetPolyData()
+    stamp = state.lend(path)
     worker.send(result=path, **arguments)
     value = yield from worker.answer()
     if state.node.GetPolyData() != mesh:
         raise InputError(f"Another job changed '{state.node.GetName()}' meanwhile; run this one again.")
-    changed = state.store(path)
+    changed = state.take_back(path, stamp)
     load.load_changes(state, path, changed)
     if field_files.POINTS_ARRAYS in changed and "moving_points" not in arguments:
         shapes.reload_shape(state)
