@@ -91,7 +91,7 @@ def _folding(result: Result, assessed: Volume) -> dict[str, float]:
         inside = _around(assessed, jacobian.grid)
     values = jacobian.array[inside]
     return {
-        "folded_share": np.count_nonzero(values <= 0) / values.size,
+        "folded_share": float(np.mean(values <= 0)),
         "jacobian_min": float(values.min()),
         "jacobian_max": float(values.max()),
     }
