@@ -8,7 +8,6 @@ import numpy as np
 from ..inputs.shapes import SECTIONS, Shape
 from ..results import field_files
 from ..results.errors import InputError
-from ..results.grid import Array
 from ..results.tables import write_table
 from .structures import Row, rounded
 from .vectors import PointEnsemble
@@ -39,7 +38,11 @@ def write_points(folder: Path, shape: Shape, ensemble: PointEnsemble) -> Row:
         table = [{"point": n} | dict(zip(columns, row, strict=True)) for n, row in enumerate(rows, 1)]
         write_table(folder / field_files.POINTS_TABLE, table)
     if shape.cells:
-        _write_polydata(folder / field_files.POINTS_POLYDATA, ensemble.mean, shape.cells, spread, covariance)
+        from ..inputs.polydata import write_polydata
+
+        # Cells need all their corners, so points that were not located keep their extrapolated place.
+        point_data = {"spread_mm": spread, "covariance": covariance}
+        write_polydata(folder / field_files.POINTS_POLYDATA, Shape(ensemble.mean, shape.cells), point_data)
     mean_spread = spread[located].mean() if located.any() else None
     return rounded({"count": len(mean), "located": int(located.sum()), "mean_spread_mm": mean_spread})
 
@@ -52,21 +55,3 @@ def read_points(folder: Path) -> Shape:
             return Shape(arrays["moving"], {name: arrays[name] for name in SECTIONS if name in arrays})
     except (OSError, ValueError, LookupError, EOFError, BadZipFile) as error:
         raise InputError(f"{path} is missing or damaged; give the points again.") from error
-
-
-def _write_polydata(
-    path: Path, points: Array, cells: dict[str, Array], spread: Array, covariance: Array
-) -> None:
-    """VTK's legacy format. The library that reads polydata would write lines as polygons."""
-    blocks = {f"DATASET POLYDATA\nPOINTS {len(points)} float": points.astype(">f4")}
-    for section, records in cells.items():
-        count = position = 0
-        while position < len(records):
-            count, position = count + 1, position + int(records[position]) + 1
-        blocks[f"{section} {count} {len(records)}"] = records.astype(">i4")
-    blocks[f"POINT_DATA {len(points)}\nSCALARS spread_mm float\nLOOKUP_TABLE default"] = spread.astype(">f4")
-    blocks["TENSORS covariance float"] = covariance.astype(">f4")
-    with path.open("wb") as file:
-        file.write(b"# vtk DataFile Version 4.2\nRegistrationUncertainty output. SPACE=LPS\nBINARY\n")
-        for header, values in blocks.items():
-            file.write(header.encode() + b"\n" + values.tobytes() + b"\n")

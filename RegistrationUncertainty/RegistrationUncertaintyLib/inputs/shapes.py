@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import os
-import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from ..results.errors import InputError
-from ..results.grid import RAS_TO_LPS, Array, Grid
+from ..results.grid import Array, Grid
 from .guards import existing_file
 from .image_files import name_of
 from .landmarks import LandmarkSource, read_landmarks
 
 MOST_POINTS = 5_000_000
-POLYDATA_SUFFIXES = (".vtk", ".vtp", ".stl", ".ply", ".obj")
-SECTIONS = ("VERTICES", "LINES", "POLYGONS", "TRIANGLE_STRIPS")
+POLYDATA_SUFFIXES = (".vtk", ".vtp", ".stl", ".obj")
+SECTIONS = ("verts", "lines", "polys", "strips")
 
 _MOST_BYTES = 1e9
-# The section of each of the library's cell types.
-_SECTION_OF = {1: 0, 2: 0, 3: 1, 4: 1, 5: 2, 6: 3, 7: 2, 9: 2}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +34,14 @@ def read_shape(source: LandmarkSource, moving: Grid) -> Shape:
     name = name_of(source, "moving point set")
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     cells: dict[str, Array] = {}
+    if path and path.suffix.lower() == ".ply":
+        # VTK's reader crashes on a cut-off file, or invents its missing points.
+        raise InputError(f"{name} is a PLY file, which is not read; save it as .vtk, .vtp, .stl or .obj.")
     if path and path.suffix.lower() in POLYDATA_SUFFIXES:
-        source, cells = _polydata(existing_file(path, _MOST_BYTES), name)
+        from .polydata import read_polydata
+
+        mesh = read_polydata(existing_file(path, _MOST_BYTES), name)
+        source, cells = mesh.points, mesh.cells
     elif path and path.suffix.lower() == ".npy":
         existing_file(path, _MOST_BYTES)
         try:
@@ -53,25 +56,3 @@ def read_shape(source: LandmarkSource, moving: Grid) -> Shape:
     if not moving.contains(points).any():
         raise InputError(f"{name} lies outside the moving image; give points on that image, in LPS mm.")
     return Shape(points, cells)
-
-
-def _polydata(path: Path, name: str) -> tuple[Array, dict[str, Array]]:
-    """Like Slicer, take a file for LPS unless it says SPACE=RAS."""
-    import polyxios  # Slicer's worker gets plain points, and does without it.
-
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            mesh = polyxios.read(path)
-        polyxios.validate(mesh)
-        kinds = {code: SECTIONS[_SECTION_OF[code]] for code in set(mesh.element_types.tolist())}
-    except Exception as error:  # Each of the library's formats fails in its own way.
-        raise InputError(f"{name} is cut off, or not polydata; save it again as .vtk or .vtp.") from error
-    sizes = np.diff(mesh.offsets)
-    records = np.insert(mesh.connectivity, mesh.offsets[:-1], sizes)
-    cells = {}
-    for section in sorted(set(kinds.values()), key=SECTIONS.index):
-        chosen = np.isin(mesh.element_types, [code for code, kind in kinds.items() if kind == section])
-        cells[section] = records[np.repeat(chosen, sizes + 1)]
-    with path.open("rb") as file:
-        ras = b"SPACE=RAS" in file.read(1024) or mesh.global_attrs.get("SPACE") == "RAS"
-    return mesh.vertices * (RAS_TO_LPS if ras else 1), cells
