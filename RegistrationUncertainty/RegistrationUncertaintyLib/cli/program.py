@@ -11,7 +11,7 @@ from typing import TextIO
 from .. import __version__
 from ..results.errors import InputError, UncertaintyError, explain
 from ..results.settings import Progress, silent
-from . import assess, check, cohort, train
+from . import assess, check, cohort, propagate, train
 from .command import Parser
 
 PROGRAM = "registration-uncertainty"
@@ -45,7 +45,7 @@ def build_parser() -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (assess, check, cohort, train):
+    for module in (assess, propagate, check, cohort, train):
         module.add_parser(commands)
     return parser
 

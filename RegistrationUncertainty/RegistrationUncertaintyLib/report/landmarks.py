@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..results.folder import LANDMARK_TABLE, Result
-from ..results.tables import read_table
+from ..results.folder import LANDMARKS, Result
 from .markup import Markup, note, section, table, tag
 from .plots import true_against_predicted
 from .wording import Summary, check_lines, mm, number, percent
@@ -24,10 +23,10 @@ def landmarks_section(result: Result) -> str:
     sentences = tag("p", " ".join(check_lines(check)))
     if check["scores"] is None:
         return section("Check against landmarks", sentences)
-    rows = [row for row in read_table(result.path / LANDMARK_TABLE) if row["predicted_mm"]]
-    measured, predicted = (
-        np.array([float(row[key]) for row in rows]) for key in ("measured_mm", "predicted_mm")
-    )
+    with np.load(result.path / LANDMARKS) as stored:
+        measured, predicted = (
+            stored[key][np.isfinite(stored["predicted"])] for key in ("measured", "predicted")
+        )
     plot = true_against_predicted(measured, predicted, result.summary["settings"]["class_limits"])
     errors = [
         [name, mm(check["measured"][key]), mm(check["predicted"][key])] for name, key in _ERRORS.items()

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ..results.colours import CLASS_COLOURS
 from ..results.folder import REPORT, Result
 from .landmarks import landmarks_section
 from .markup import Markup, bullets, joined, note, section, swatch, table, tag, tiles, write_document
-from ..results.colours import CLASS_COLOURS
 from .plots import error_histogram
 from .regions import regions_section, sampled_errors
 from .structures import dose_section, structures_section

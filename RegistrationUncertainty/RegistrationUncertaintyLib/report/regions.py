@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
+from ..results.colours import CLASS_COLOURS, ramp_stops
 from ..results.folder import Result
 from ..results.grid import Array, Grid
 from .markup import Markup, note, section, swatch, table, tag
-from ..results.colours import CLASS_COLOURS, ramp_stops
 from .slices import VIEWS, Cutter
 from .wording import mm, number
 

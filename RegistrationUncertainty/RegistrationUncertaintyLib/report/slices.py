@@ -5,7 +5,6 @@ Only the voxels of a slice are read from the memory-mapped maps, so the cost doe
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +12,10 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from ..results import folder
+from ..results.colours import CLASS_COLOURS, ramp, ramp_stops, rgb
 from ..results.folder import Result
 from ..results.grid import Array, Grid, Volume
 from ..results.settings import Quality, classify
-from ..results.colours import CLASS_COLOURS, ramp, ramp_stops, rgb
 
 VIEWS = ("Axial", "Coronal", "Sagittal")
 """Across the working grid's three axes, which are those nearest to S, P and L."""

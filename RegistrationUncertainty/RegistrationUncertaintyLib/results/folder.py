@@ -40,6 +40,8 @@ FLAGGED = "state/flagged.nrrd"  # nodes that may never read "correct"
 ANATOMY = "state/anatomy.nrrd"  # nodes that are not empty background
 ENSEMBLE = "state/ensemble"
 
+LANDMARKS = "state/landmarks.npz"  # the last check's points and errors
+
 # On its own grid.
 MOVING = "state/moving.nrrd"
 

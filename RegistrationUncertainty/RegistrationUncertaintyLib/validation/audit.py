@@ -2,17 +2,16 @@
 
 import json
 from itertools import combinations_with_replacement, cycle
-from pathlib import Path
 
 import numpy as np
 
+from ..features.pooling import nearby_maximum
 from ..results import folder
 from ..results.errors import InputError
 from ..results.folder import Result
 from ..results.grid import Array, Volume
 from ..working.filters import gaussian
-from .landmarks import Prediction, assessed_at
-from .recalibration import nearby_maximum
+from .landmarks import assessed_at, model_at
 
 MOST_POINTS = 500
 
@@ -35,7 +34,7 @@ def propose_points(result: Result, count: int, seed: int) -> Array:
         raise InputError(f"An audit cannot have {count} points; ask for 1 to {MOST_POINTS}.")
     rng = np.random.default_rng(seed)
     points, strength = _candidates(result)
-    strata = _strata(Prediction.at(result, points).error)
+    strata = _strata(model_at(result, points).error)
     appeal = strength**0.25 * rng.uniform(0.8, 1, len(points))
     # Beyond the spacing of an even spread, being distinctive counts for more than being further away.
     room = np.full(len(points), max(np.ptp(points, axis=0).max(), 1e-3) / count ** (1 / 3))
@@ -50,11 +49,11 @@ def propose_points(result: Result, count: int, seed: int) -> Array:
     return points[rng.permutation(chosen)]
 
 
-def write_points(path: Path, points: Array) -> None:
-    """Write LPS points as a Slicer point list, locked so that a stray drag does not move one."""
+def as_markups(points: Array) -> str:
+    """LPS points as a Slicer point list, locked so that a stray drag does not move one."""
     controls = [{"label": f"A{n}", "position": p, "locked": True} for n, p in enumerate(points.tolist(), 1)]
     markup = {"type": "Fiducial", "coordinateSystem": "LPS", "controlPoints": controls}
-    path.write_text(json.dumps({"@schema": _MARKUPS_SCHEMA, "markups": [markup]}, indent=2), encoding="utf-8")
+    return json.dumps({"@schema": _MARKUPS_SCHEMA, "markups": [markup]}, indent=2)
 
 
 def cornerness(image: Volume) -> Array:

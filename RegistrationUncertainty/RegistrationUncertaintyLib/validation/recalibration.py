@@ -92,14 +92,6 @@ def leave_one_out(measured: Array, model: Prediction, limit: float, floor: float
     return np.maximum(errors, floor), np.maximum(bounds, floor)
 
 
-def nearby_maximum(values: Array) -> Array:
-    """The maximum over each voxel's 3 × 3 × 3 box, without scipy, which is slow to import."""
-    for _ in range(3):
-        padded = np.concatenate([values[:1], values, values[-1:]])
-        values = np.moveaxis(np.maximum(np.maximum(padded[:-2], values), padded[2:]), 0, -1)
-    return values
-
-
 def _cleared(measured: Array, model: Prediction, limit: float) -> float:
     """How far up the model's doubts the landmarks found nothing but correct points, less a margin."""
     doubted = (model.bound >= limit) & np.isfinite(model.doubt)
