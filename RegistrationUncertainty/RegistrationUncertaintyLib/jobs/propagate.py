@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import math
 import os
-import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from itertools import chain
-from pathlib import Path
 
-from ..fields.propagation import OUTPUTS, Request, write_fields
+from ..fields.propagation import Request, write_fields
+from ..inputs.checksums import checksum
 from ..inputs.images import ImageSource, read_dose
 from ..inputs.landmarks import LandmarkSource
 from ..inputs.shapes import read_shape
@@ -19,12 +14,11 @@ from ..inputs.structures import read_structures
 from ..report.page import write_page
 from ..results.errors import InputError
 from ..results.field_files import SOURCES
-from ..results.folder import MOVING, SUMMARY, Result
-from ..results.private_folders import PREFIX
+from ..results.folder import MOVING, Result
 from ..results.sampling import Sampling
 from ..results.settings import Progress, silent, within
-from ..results.staging import WRITTEN, staged_folder
 from ..working.parallel import using_threads
+from .revision import revised
 
 
 def propagate(
@@ -47,7 +41,8 @@ def propagate(
     Inputs are in LPS mm, on any grid, and the fields lie in the fixed image. ``fixed_labels`` are drawn on
     the fixed image, and only measure the dose. A ``threshold`` implies ``intensity``. An input replaces the
     earlier one of its kind; with none, the earlier ones are propagated again. ``samples`` and ``seed`` stay
-    as they were unless given. The folder changes all at once, or not at all.
+    as they were unless given. The folder changes all at once, or not at all. A given
+    :class:`Result` is updated and returned, so a temporary folder lives as long as that does.
 
     >>> fields = propagate("result", moving_labels="organs.seg.nrrd").summary["fields"]
     >>> fields["labels"]["structures"][0]["volume_low_ml"]
@@ -76,37 +71,12 @@ def propagate(
     if request.fixed_labels and "dose" not in present:
         raise InputError("Fixed labels only measure a dose; give the moving dose too.")
 
-    with (
-        using_threads(threads),
-        _revised(earlier, (moving_labels, moving_dose, fixed_labels, moving_points)) as copy,
-    ):
+    images = {"moving_labels": moving_labels, "moving_dose": moving_dose, "fixed_labels": fixed_labels}
+    checksums = {role: {"sha256": checksum(image)} for role, image in images.items() if image is not None}
+    with using_threads(threads), revised(result, [*images.values(), moving_points]) as copy:
+        copy.summary["inputs"] |= checksums
         write_fields(copy, request, sampling, within(progress, 0.05, 0.95))
         progress("Writing the report", 0.95)
         write_page(copy)
-    done = Result(earlier)
-    if isinstance(result, Result):
-        result.summary = done.summary
     progress("Done", 1.0)
-    return done
-
-
-@contextmanager
-def _revised(result: Result, inputs: Iterable[object]) -> Iterator[Result]:
-    """A copy that replaces the result when the block succeeds. Its volumes are hard links, if possible."""
-    if not (result.path / WRITTEN).exists():
-        # Copying by wildcard loses the hidden list. Claim only what a propagation may replace.
-        ours = (SUMMARY, "state", *chain(*OUTPUTS.values()))
-        names = (path.relative_to(result.path) for path in result.path.rglob("*"))
-        (result.path / WRITTEN).write_text(json.dumps([n.as_posix() for n in names if n.parts[0] in ours]))
-    with staged_folder(result.path, overwrite=True, inputs=inputs) as staged:
-        skipped = shutil.ignore_patterns(f"{PREFIX}*", WRITTEN)
-        shutil.copytree(result.path, staged, True, skipped, _link, dirs_exist_ok=True)
-        yield Result(staged)
-
-
-def _link(source: str, target: str) -> None:
-    if Path(source).suffix == ".nrrd":
-        with suppress(OSError):
-            return os.link(source, target)
-    shutil.copy2(source, target)
-    return None
+    return result if isinstance(result, Result) else Result(result)

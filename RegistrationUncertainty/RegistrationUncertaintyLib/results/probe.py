@@ -26,9 +26,10 @@ def probe(result: Result | str | os.PathLike[str], point_lps: ArrayLike) -> dict
     Without a propagation they are the calibrated samples. ``docs/fields.md`` lists the answer's keys.
     """
     result = result if isinstance(result, Result) else Result(result)
-    point = np.asarray(point_lps, float)
-    if point.shape != (3,) or not np.isfinite(point).all():
+    point = np.asarray(point_lps)
+    if point.shape != (3,) or point.dtype.kind not in "iuf" or not np.isfinite(point).all():
         raise InputError("A probe point is three finite numbers; give L, P and S in mm.")
+    point = point.astype(float)
     sampling, fields = Sampling.of(result.summary), result.summary.get("fields", {})
     quality = Quality(int(nearest(result.quality, point)))
     answer: dict[str, Any] = {
