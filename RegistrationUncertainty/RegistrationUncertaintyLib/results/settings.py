@@ -6,11 +6,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from .errors import InputError
-from .grid import Array
+
+if TYPE_CHECKING:
+    from .grid import Array  # The command line's --help reads this file, and must not wait for numpy.
 
 PRESETS = ("quick", "standard", "paper")
 CLASS_LIMITS = (3.0, 6.0)
@@ -42,7 +43,7 @@ class Quality(IntEnum):
 
 def classify(error: Array, p90: Array, limits: tuple[float, float]) -> Array:
     """:class:`Quality` values, uint8, from the predicted error and its 90th percentile, all in mm."""
-    quality = (error >= 0).astype(np.uint8)
+    quality = (error >= 0).astype("uint8")
     quality += error >= limits[0]
     quality += error >= limits[1]
     quality[(quality == Quality.CORRECT.value) & (p90 >= limits[0])] = Quality.UNDECIDED
