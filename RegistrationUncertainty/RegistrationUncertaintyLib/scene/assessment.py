@@ -11,7 +11,7 @@ from .inputs import Inputs
 from .load import maps_of
 from .nodes import ROLE, Node, is_present
 from .routes import Route
-from .state import State, folder_item, outputs
+from .state import State, folder_item, input_of, outputs
 
 _STALE = " (stale)"
 
@@ -37,7 +37,7 @@ def _output(role: str, doc: str) -> Any:
 
 
 def _input(role: str, doc: str) -> Any:
-    return property(lambda self: self.node.GetNodeReference(role), doc=doc)
+    return property(lambda self: input_of(self.node, role), doc=doc)
 
 
 @dataclass(frozen=True)

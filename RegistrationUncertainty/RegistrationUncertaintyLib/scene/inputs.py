@@ -9,17 +9,19 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ..results.errors import InputError
-from ..results.grid import Array
+from ..results.grid import Array, Volume
 from . import frames
 from .export import control_points
 from .nodes import Node, lps_points, require, volume_of
 from .routes import Route, probes
 from .segments import layers_of_segmentation
+from .state import input_of
 
 _VOLUME = ("vtkMRMLScalarVolumeNode",), "a scalar volume"
 _LABELS = ("vtkMRMLSegmentationNode", "vtkMRMLScalarVolumeNode"), "a segmentation or a label map"
@@ -57,9 +59,7 @@ class Inputs:
 
     @classmethod
     def of(cls, state_node: Node, notes: dict[str, Any]) -> Inputs:
-        return cls(
-            *(state_node.GetNodeReference(role) for role in _KINDS), mask_segment=notes["mask_segment"]
-        )
+        return cls(*(input_of(state_node, role) for role in _KINDS), mask_segment=notes["mask_segment"])
 
     @property
     def nodes(self) -> dict[str, Node]:
@@ -131,9 +131,19 @@ def _content(node: Node, reference: Node, segment: str | None) -> tuple[int, Arr
     if node.IsA("vtkMRMLSegmentationNode"):
         version = _versions(node.GetSegmentation()), segment
         return _cached(node, version, lambda: _segments(node, reference, segment))
-    volume = volume_of(node)
-    checksum = _cached(node, node.GetImageData().GetMTime(), lambda: zlib.crc32(volume.array.data))
+    volume = _as_reopened(volume_of(node))
+    checksum = _cached(node, node.GetImageData().GetMTime(), lambda: _checksum(volume.array))
     return checksum, probes(volume.grid, 3)
+
+
+def _as_reopened(volume: Volume) -> Volume:
+    """Slicer reverses the slices of a left-handed volume when it reads one."""
+    box = (slice(None, None, 1 if np.linalg.det(volume.grid.axes[:, ::-1]) > 0 else -1), *[slice(None)] * 2)
+    return Volume(volume.array[box], volume.grid.crop(box))
+
+
+def _checksum(slices: Array) -> int:
+    return reduce(lambda checksum, plane: zlib.crc32(plane.data, checksum), slices, 0)
 
 
 def _cached(node: Node, version: Any, read: Callable[[], T]) -> T:
@@ -152,10 +162,11 @@ def _versions(segmentation: Node) -> list[tuple[str, int]]:
 def _segments(node: Node, reference: Node, only: str | None) -> tuple[int, Array]:
     """Slicer regroups layers when it saves, so each segment is described by its own voxels."""
     layers = layers_of_segmentation(node, reference, only)
-    grid, checksum = layers.volume.grid, 0
-    voxels = [np.flatnonzero(layer) for layer in np.moveaxis(layers.volume.array, -1, 0)]
-    values = [layers.volume.array.reshape(-1, len(voxels))[found, n] for n, found in enumerate(voxels)]
+    volume, checksum = _as_reopened(layers.volume), 0
+    flat = volume.array.reshape(-1, volume.array.shape[-1]).T
+    voxels = [np.flatnonzero(layer) for layer in flat]
+    values = [layer[found] for layer, found in zip(flat, voxels, strict=True)]
     for segment in layers.segments:
         own = voxels[segment.layer][values[segment.layer] == segment.value]
         checksum = zlib.crc32(own.astype(np.int64).data, zlib.crc32(segment.id.encode(), checksum))
-    return checksum, probes(grid, 3)
+    return checksum, probes(volume.grid, 3)

@@ -77,18 +77,19 @@ class State(Result):
     def volume(self, name: str) -> Volume:
         return decode_nrrd(self.files.get(name, np.empty(0, np.uint8)), f"{name} in '{self.node.GetName()}'")
 
-    def lend(self, folder: Path) -> int:
-        """Unpack the files for a job that may change some. Returns the time that marks the others."""
-        # Even, because some file systems round to two seconds.
-        stamp = int(time.time()) // 2 * 2 - 60
-        for path in _listed(self.unpack(folder)).values():
-            os.utime(path, (stamp, stamp))
-        return stamp
+    def lend(self, folder: Path) -> dict[str, int]:
+        """Unpack the files for a job that may change some. Returns the times that mark the others."""
+        self.unpack(folder)
+        # Distinct, since a job may rename files; even, since some disks round to two seconds.
+        stamps = {name: 2 * (int(time.time()) // 2 - 30 - n) for n, name in enumerate(self.files)}
+        for name, stamp in stamps.items():
+            os.utime(folder / name, (stamp, stamp))
+        return stamps
 
-    def take_back(self, folder: Path, stamp: int) -> set[str]:
+    def take_back(self, folder: Path, stamps: dict[str, int]) -> set[str]:
         """Replace the files by those of a lent folder. Returns the names of the new and the changed."""
         paths = _listed(folder)
-        changed = {name for name, path in paths.items() if path.stat().st_mtime != stamp}
+        changed = {name for name, path in paths.items() if path.stat().st_mtime != stamps.get(name)}
         self.files = {
             name: np.fromfile(path, np.uint8) if name in changed else self.files[name]
             for name, path in paths.items()
@@ -108,6 +109,10 @@ class State(Result):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content.data)
         return folder
+
+    def refer(self, inputs: dict[str, Node]) -> None:
+        for role, node in inputs.items():
+            self.node.SetNodeReferenceID(f"input.{role}", node.GetID())
 
     def output(self, role: str, kind: str, title: str) -> Node:
         """The result's node for ``role``. It is made in the result's folder and frame on first use."""
@@ -129,6 +134,11 @@ class State(Result):
 def state_nodes(scene: Node) -> list[Node]:
     models = slicer.util.getNodesByClass("vtkMRMLModelNode", scene)
     return [node for node in models if node.GetAttribute(ROLE) == STATE]
+
+
+def input_of(state_node: Node, role: str) -> Node:
+    """Slicer takes the bare role "transform" for a node's parent, hence the prefix."""
+    return state_node.GetNodeReference(f"input.{role}")
 
 
 def outputs(state_node: Node) -> dict[str, Node]:

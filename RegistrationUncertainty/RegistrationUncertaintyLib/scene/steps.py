@@ -66,7 +66,7 @@ def propagate(worker: Worker, state: State, given: dict[str, Node], options: dic
         np.save(files["moving_points"], _in_job(inputs, "moving_points", state.notes)(shape.points))
     _note(state.notes, inputs, given)
     yield from _update(worker, state, {**files, **options})
-    _refer(state, given)
+    state.refer(given)
     if shape:
         shapes.load_shape(state, shape)
 
@@ -123,12 +123,12 @@ def train(worker: Worker, volumes: Sequence[Node], options: dict[str, Any]) -> S
 def _update(worker: Worker, state: State, arguments: dict[str, Any]) -> Steps[Any]:
     """Run a job on the result's files. The scene changes only after it has succeeded."""
     path, mesh = worker.file("result", state.node.GetName()), state.node.GetPolyData()
-    stamp = state.lend(path)
+    stamps = state.lend(path)
     worker.send(result=path, **arguments)
     value = yield from worker.answer()
     if state.node.GetPolyData() != mesh:
         raise InputError(f"Another job changed '{state.node.GetName()}' meanwhile; run this one again.")
-    changed = state.take_back(path, stamp)
+    changed = state.take_back(path, stamps)
     load.load_changes(state, path, changed)
     if field_files.POINTS_ARRAYS in changed and "moving_points" not in arguments:
         shapes.reload_shape(state)
@@ -143,7 +143,7 @@ def _load_assessment(state: State, path: Path, inputs: Inputs, registered: bool)
         inputs = replace(inputs, transform=node)
         _note(state.notes, inputs, ["transform"])
         state.store_notes()
-    _refer(state, inputs.nodes)
+    state.refer(inputs.nodes)
     load.load_changes(state, path, state.files)
     load.load_refined_transform(state, to_moving, inputs.fixed, inputs.moving)
 
@@ -167,11 +167,6 @@ def _first_notes(inputs: Inputs, tolerance: float) -> dict[str, Any]:
 def _note(notes: dict[str, Any], inputs: Inputs, roles: Collection[str]) -> None:
     notes["fingerprints"] |= {role: inputs.fingerprint(role) for role in sorted(roles)}
     notes["referenced"] = sorted({*notes["referenced"], *(set(roles) & set(inputs.nodes))})
-
-
-def _refer(state: State, nodes: dict[str, Node]) -> None:
-    for role, node in nodes.items():
-        state.node.SetNodeReferenceID(role, node.GetID())
 
 
 def _with_unchanged_volumes(state: State, given: dict[str, Node]) -> Inputs:
