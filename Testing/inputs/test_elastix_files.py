@@ -35,16 +35,18 @@ def total_shift(path):
 @pytest.mark.parametrize(
     ("dimension", "stages", "extra"),
     [
-        (3, ["Translation", "Euler", "Similarity", "Affine", "BSpline"], {}),
+        (3, ["Similarity", "Translation", "Euler", "Affine", "BSpline"], {}),
         (3, ["Euler", "RecursiveBSpline"], {"ComputeZYX": "true"}),
         (3, ["Euler", "BSpline"], {"HowToCombineTransforms": "Add"}),
         (3, ["Affine", "BSpline"], {"UseDirectionCosines": "false", "BSplineTransformSplineOrder": 2}),
         (3, ["BSpline"], {"BSplineTransformSplineOrder": 1}),
-        (2, ["Translation", "Euler", "Similarity", "Affine", "BSpline"], {}),
+        (2, ["Similarity", "Translation", "Euler", "Affine", "BSpline"], {}),
         (2, ["Euler", "BSpline"], {"HowToCombineTransforms": "Add"}),
     ],
 )
-def test_a_moved_chain_maps_points_as_transformix_does(tmp_path, elastix_executable, phantom, dimension, stages, extra):
+def test_a_moved_chain_maps_points_as_transformix_does(
+    tmp_path, elastix_executable, phantom, dimension, stages, extra
+):
     scans = [cropped(scan, np.s_[::2, 2:-2:2, ::2]) for scan in (phantom.fixed, phantom.moving)]
     if dimension == 3:
         scans = [moved(restored(scan, (0, 1, 2), (0, 1, 0)), rigid_motion(0)) for scan in scans]
@@ -62,8 +64,18 @@ def test_a_moved_chain_maps_points_as_transformix_does(tmp_path, elastix_executa
         command += ["-p", f"{stage}.txt"]
     last = f"TransformParameters.{len(stages) - 1}.txt"
     indices = np.random.default_rng(0).integers(3, 19, (30, 3)) * [dimension == 3, 1, 1]
-    np.savetxt(folder / "points.txt", indices[:, ::-1][:, :dimension], header="index\n30", comments="", fmt="%d")
-    transformix = [Path(elastix_executable).with_name("transformix"), "-def", "points.txt", "-out", ".", "-tp", last]
+    np.savetxt(
+        folder / "points.txt", indices[:, ::-1][:, :dimension], header="index\n30", comments="", fmt="%d"
+    )
+    transformix = [
+        Path(elastix_executable).with_name("transformix"),
+        "-def",
+        "points.txt",
+        "-out",
+        ".",
+        "-tp",
+        last,
+    ]
     for program in (command, transformix):
         subprocess.run(program, cwd=folder, check=True, capture_output=True)
     rows = re.findall(r"OutputPoint = \[(.*?)\]", (folder / "outputpoints.txt").read_text())
@@ -83,7 +95,12 @@ def test_a_moved_chain_maps_points_as_transformix_does(tmp_path, elastix_executa
 @pytest.mark.parametrize("folder", ["C:\\Users\\Zoë\\out\\", "/gone/out//", "./out/", ""])
 def test_a_link_is_found_beside_its_file_however_it_was_written(tmp_path, key, folder):
     shift(tmp_path / "TransformParameters.0.txt", 1)
-    assert total_shift(shift(tmp_path / "TransformParameters.1.txt", 2, f"{folder}TransformParameters.0.txt", key)) == 3
+    assert (
+        total_shift(
+            shift(tmp_path / "TransformParameters.1.txt", 2, f"{folder}TransformParameters.0.txt", key)
+        )
+        == 3
+    )
 
 
 def test_a_copied_chain_ignores_a_later_run_in_its_old_folder(tmp_path):
@@ -117,7 +134,14 @@ def test_a_broken_chain_is_refused(tmp_path):
     shift(tmp_path / "orphan.txt", 1, "gone.txt")
     shift(tmp_path / "comma.txt", "1,5")
     (tmp_path / "cut.txt").write_text(shift(tmp_path / "cut.txt", 1).read_text()[:60])
-    causes = {"settings": "not a result", "spline": "-def all", "a": "circle", "orphan": "missing", "comma": "3 numbers", "cut": "cut off"}
+    causes = {
+        "settings": "not a result",
+        "spline": "-def all",
+        "a": "circle",
+        "orphan": "missing",
+        "comma": "3 numbers",
+        "cut": "cut off",
+    }
     for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
             total_shift(tmp_path / f"{name}.txt")

@@ -199,8 +199,12 @@ def test_headers_that_itk_would_misread_are_refused(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
 def test_oversized_images_are_refused_from_their_headers_under_a_memory_cap(tmp_path):
-    (tmp_path / "a.nrrd").write_text("NRRD0004\ntype: float\ndimension: 3\nsizes: 4000 4000 4000\nendian: little\nencoding: gzip\n\nx")
-    (tmp_path / "a.mha").write_text("NDims = 3\nDimSize = 4000 4000 4000\nElementType = MET_FLOAT\nElementDataFile = LOCAL\n")
+    (tmp_path / "a.nrrd").write_text(
+        "NRRD0004\ntype: float\ndimension: 3\nsizes: 4000 4000 4000\nendian: little\nencoding: gzip\n\nx"
+    )
+    (tmp_path / "a.mha").write_text(
+        "NDims = 3\nDimSize = 4000 4000 4000\nElementType = MET_FLOAT\nElementDataFile = LOCAL\n"
+    )
     header = nibabel.Nifti1Header()
     header.set_data_shape((4000, 4000, 4000))
     (tmp_path / "a.nii").write_bytes(header.binaryblock + bytes(4))

@@ -21,7 +21,9 @@ def test_ordinary_scans_keep_every_value(phantom, ct):
     body = phantom.fixed.array > 200
     metal = ct.copy()
     metal[20:25, 20:25, 20:25] = 30000
-    pet = phantom.fixed.array + 40000 * np.exp(-0.5 * np.sum((phantom.fixed.grid.points() / 3.5) ** 2, axis=-1))
+    pet = phantom.fixed.array + 40000 * np.exp(
+        -0.5 * np.sum((phantom.fixed.grid.points() / 3.5) ** 2, axis=-1)
+    )
     masked = [np.where(body, ct + 600, -1024), np.where(body, phantom.fixed.array + 2000, 0)]
     for scan in (ct, ct * 40, ct * 1e-6, body, pet, *masked):
         assert np.array_equal(mended(scan, "scan"), scan.astype(np.float32))
@@ -52,7 +54,9 @@ def test_stray_voxels_take_their_neighbours_value(ct, value):
     assert np.array_equal(damaged, np.where(stray, value, ct.astype(float)), equal_nan=True)
 
 
-@pytest.mark.parametrize(("value", "odd_voxel"), [(0, 0), (-3024, -3024), (np.nan, np.nan), (5, np.nan), (5, 1e6)])
+@pytest.mark.parametrize(
+    ("value", "odd_voxel"), [(0, 0), (-3024, -3024), (np.nan, np.nan), (5, np.nan), (5, 1e6)]
+)
 def test_a_constant_image_is_refused(value, odd_voxel):
     scan = np.full((20, 20, 20), value, np.float32)
     scan[3, 3, 3] = odd_voxel

@@ -52,10 +52,15 @@ def bspline(image, order=3):
 
 @pytest.mark.parametrize("suffix", [".tfm", ".txt", ".h5", ".mat"])
 def test_itk_transform_files_are_read_from_any_path(tmp_path, suffix):
-    rigid, spline = sitk.Euler3DTransform(FIXED.centre.tolist(), 0.1, 0.2, 0.3, (1, 2, 3)), bspline(to_sitk(SCAN))
+    rigid, spline = (
+        sitk.Euler3DTransform(FIXED.centre.tolist(), 0.1, 0.2, 0.3, (1, 2, 3)),
+        bspline(to_sitk(SCAN)),
+    )
     for transform in [rigid, spline] + [sitk.CompositeTransform([rigid, spline])] * (suffix != ".mat"):
         sitk.WriteTransform(transform, path := tmp_path / f"é 100%s{suffix}")
-        np.testing.assert_allclose(mapped(read_transform(path, FIXED, MOVING), POINTS), mapped(transform, POINTS))
+        np.testing.assert_allclose(
+            mapped(read_transform(path, FIXED, MOVING), POINTS), mapped(transform, POINTS)
+        )
 
 
 @pytest.mark.parametrize("suffix", [".nrrd", ".nii.gz", ".mha", ".h5"])
@@ -74,19 +79,26 @@ def test_a_field_in_memory_is_read_and_left_intact():
 
 
 def test_slicers_nifti_field_holds_ras_vectors(tmp_path):
-    path = write_nifti(tmp_path / "field.nii", Volume(FIELD.array * RAS, FIXED), (1006, (), ""), five_axes=True)
+    path = write_nifti(
+        tmp_path / "field.nii", Volume(FIELD.array * RAS, FIXED), (1006, (), ""), five_axes=True
+    )
     assert_true(path)
     assert_true(sitk.ReadImage(path))
 
 
-@pytest.mark.parametrize(("space", "signs"), [("left-posterior-superior", 1), ("right-anterior-superior", RAS), ("LAS", [1, -1, 1])])
+@pytest.mark.parametrize(
+    ("space", "signs"),
+    [("left-posterior-superior", 1), ("right-anterior-superior", RAS), ("LAS", [1, -1, 1])],
+)
 @pytest.mark.parametrize("frame", [np.eye(3), rigid_motion(2)[:3, :3]])
 def test_nrrd_vectors_follow_the_space_and_the_measurement_frame(tmp_path, space, signs, frame):
     in_space = moved(FIELD, np.diag([*np.broadcast_to(signs, 3), 1]))
     write_nrrd(path := tmp_path / "field.nrrd", Volume(in_space.array @ frame, in_space.grid))
     columns = " ".join(f"({x:.17g},{y:.17g},{z:.17g})" for x, y, z in frame.T)
     lines = f"{space}\nmeasurement frame: {columns}".encode()
-    path.write_bytes(path.read_bytes().replace(b"left-posterior-superior", lines).replace(b"NRRD0004", b"NRRD0005"))
+    path.write_bytes(
+        path.read_bytes().replace(b"left-posterior-superior", lines).replace(b"NRRD0004", b"NRRD0005")
+    )
     assert_true(path)
 
 
@@ -137,7 +149,9 @@ def test_a_field_of_unknown_convention_is_refused_until_it_is_named(tmp_path, co
         "ras": (y - x) * RAS,
         "itk": y - x,
     }[convention]
-    path = write_nifti(tmp_path / "warp.nii.gz", Volume(vectors, grid), intent, five_axes=convention == "niftyreg")
+    path = write_nifti(
+        tmp_path / "warp.nii.gz", Volume(vectors, grid), intent, five_axes=convention == "niftyreg"
+    )
     assert_refused(path, "--field-convention")
     assert_true(path, convention, fixed=grid)
 
@@ -147,7 +161,9 @@ def test_a_bare_matrix_is_refused_until_its_tool_is_named(tmp_path, convention):
     matrix = rigid_motion(3) @ np.diag([1.1, 0.9, 1, 1])
     targets = nibabel.affines.apply_affine(matrix, POINTS)
     # FLIRT's matrix maps the moving image's coordinates to the fixed image's.
-    sources, images = (np.c_[scaled_voxels(*pair), np.ones(len(POINTS))] for pair in [(MOVING, targets), (FIXED, POINTS)])
+    sources, images = (
+        np.c_[scaled_voxels(*pair), np.ones(len(POINTS))] for pair in [(MOVING, targets), (FIXED, POINTS)]
+    )
     stored = {"fsl": np.linalg.lstsq(sources, images)[0].T, "niftyreg": FLIP @ matrix @ FLIP, "itk": matrix}
     np.savetxt(path := tmp_path / "affine.mat", stored[convention])
     assert_refused(path, "bare matrix")
@@ -162,7 +178,12 @@ def test_2d_transforms_act_within_the_slice(tmp_path, order):
     field = sitk.TransformToDisplacementField(chain, sitk.sitkVectorFloat64, (24, 20), (0, 0), (1.5, 1.5))
     points = grid.points().reshape(-1, 3)
     expected = np.c_[mapped(chain, points[:, :2]), points[:, 2]]
-    for source in (chain, write_itk(tmp_path / "a.nii", field), field, sitk.DisplacementFieldTransform(field[:, :])):
+    for source in (
+        chain,
+        write_itk(tmp_path / "a.nii", field),
+        field,
+        sitk.DisplacementFieldTransform(field[:, :]),
+    ):
         np.testing.assert_allclose(mapped(read_transform(source, grid, grid), points), expected, atol=1e-6)
     assert_refused(chain, "is 2D")
 
@@ -174,7 +195,11 @@ def test_what_is_no_usable_transform_is_refused_by_name(tmp_path, capfd):
     assert_refused(sitk.TranslationTransform(3, (np.nan, 0, 0)), "NaN")
     assert_refused(moved(FIELD, rigid_motion(4)), "outside the fixed image")
     assert_refused(FIELD, "no convention", "spm")
-    assert_refused(write_nifti(tmp_path / "cpp.nii", FIELD, (1007, (2,), "NREG_TRANS"), True), "reg_transform", "niftyreg")
+    assert_refused(
+        write_nifti(tmp_path / "cpp.nii", FIELD, (1007, (2,), "NREG_TRANS"), True),
+        "reg_transform",
+        "niftyreg",
+    )
     assert_refused(write_nifti(tmp_path / "coef.nii", FIELD, (2007, (), "")), "fnirtfileutils", "fsl")
     (tmp_path / "bspline.txt").write_text("MGH_GPUIT_BSP <experimental>\nimg_origin = 0 0 0\n")
     assert_refused(tmp_path / "bspline.txt", "xf-convert")
@@ -190,5 +215,5 @@ def test_a_cut_off_transform_file_is_refused(tmp_path, capfd, suffix, linear):
     whole = path.read_bytes()
     for length in np.linspace(1, len(whole) - 4, 25).astype(int):
         path.write_bytes(whole[:length])
-        assert_refused(path, "damaged")
+        assert_refused(path, "cut off")
     assert capfd.readouterr() == ("", "")

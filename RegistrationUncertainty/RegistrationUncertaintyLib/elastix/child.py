@@ -7,9 +7,11 @@ one: ``null``, or why it failed. The process ends when its input does, so it nev
 import json
 import os
 import queue
+import signal
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,7 +28,7 @@ def _with_executable(executable: str, arguments: list[str]) -> None:
         )
     ]
     if status := _running[0].wait():
-        raise RuntimeError(f"exit status {status}")
+        raise RuntimeError("it crashed" if status < 0 else f"exit status {status}")
 
 
 @cache
@@ -71,11 +73,17 @@ def _with_simpleitk(arguments: list[str]) -> None:
 
 
 def _listen(runs: "queue.Queue[list[str]]") -> None:
-    for line in sys.stdin:
-        runs.put(json.loads(line))
-    for process in _running:
-        process.kill()
-    os._exit(0)
+    try:
+        for line in sys.stdin:
+            runs.put(json.loads(line))
+    finally:
+        if sys.platform != "win32":
+            # The driver makes this process lead a group, which also holds what a wrapper script starts.
+            with suppress(OSError):
+                os.killpg(os.getpid(), signal.SIGKILL)
+        for process in _running:
+            process.kill()
+        os._exit(0)
 
 
 def main(executable: str) -> None:

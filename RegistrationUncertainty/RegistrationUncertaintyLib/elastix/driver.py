@@ -2,31 +2,31 @@
 
 from __future__ import annotations
 
-import json
 import os
 import queue
 import re
 import shutil
-import subprocess
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import SimpleITK as sitk
 
-from ..results.errors import ElastixError, InputError
+from ..results.errors import ElastixError, InputError, writing
 from ..results.staging import scratch_folder
 from ..working.parallel import thread_count
 from .parameters import ParameterMap, format_parameters
+from .process import Child
 
 MEMBER_SECONDS = 180.0
 """A run of our own maps takes seconds, so one that takes this long has hung."""
 
 _MOST_PROCESSES = 8
+_MOST_HANGS = 2
+"""After this many in a row the remaining runs fail at once, so that nobody waits for each in turn."""
 
 
 @dataclass(frozen=True)
@@ -73,14 +73,17 @@ class Elastix:
     def __init__(self, executable: str, folder: Path) -> None:
         self.folder = folder
         self._executable = executable
-        self._children: list[subprocess.Popen[str]] = []
-        self._idle: queue.SimpleQueue[subprocess.Popen[str]] = queue.SimpleQueue()
+        self._children: list[Child] = []
+        self._idle: queue.SimpleQueue[Child] = queue.SimpleQueue()
+        self._hangs: list[str] = []
+        self._starting = threading.Lock()
         self._closed = False
         self._files = 0
 
     def add_image(self, image: sitk.Image) -> str:
         name = f"{self._new_name()}.mha"
-        sitk.WriteImage(image, self.folder / name)
+        with writing(self.folder / name):
+            sitk.WriteImage(image, self.folder / name)
         return name
 
     def run(
@@ -103,9 +106,10 @@ class Elastix:
         return outcomes
 
     def close(self) -> None:
-        self._closed = True
+        with self._starting:
+            self._closed = True
         for child in self._children:
-            _stop(child)
+            child.stop()
 
     def _new_name(self) -> str:
         self._files += 1
@@ -119,74 +123,34 @@ class Elastix:
         for index, (option, parameters) in enumerate(files + ([("-t0", run.initial)] if run.initial else [])):
             (self.folder / f"{name}-{index}.txt").write_text(format_parameters(parameters), encoding="utf-8")
             arguments += [option, f"{name}-{index}.txt"]
-        failure = self._ask_child(arguments, run.seconds)
+        failure = self._ask_child(arguments, run.seconds, self.folder / name)
         output = self.folder / name / f"TransformParameters.{len(run.parameters) - 1}.txt"
         if failure is None and output.is_file():
             return output
         return ElastixError(_logged_reason(self.folder / name) or failure or "it wrote no transform")
 
-    def _ask_child(self, arguments: list[str], seconds: float) -> str | None:
+    def _ask_child(self, arguments: list[str], seconds: float, output: Path) -> str | None:
+        if len(self._hangs) >= _MOST_HANGS:
+            return self._hangs[-1]
         try:
             child = self._idle.get_nowait()
         except queue.Empty:
             child = self._start_child()
-        assert child.stdin and child.stdout
-        hung = threading.Event()
-
-        def give_up() -> None:
-            hung.set()
-            _stop(child)
-
-        watchdog = threading.Timer(seconds, give_up)
-        watchdog.daemon = True
-        watchdog.start()
-        try:
-            print(json.dumps(arguments), file=child.stdin, flush=True)
-            failure = json.loads(child.stdout.readline())
-        except (OSError, ValueError):
-            return f"no answer within {seconds:g} s" if hung.is_set() else "it crashed"
-        finally:
-            watchdog.cancel()
-        self._idle.put(child)
+        failure = child.ask(arguments, seconds, output)
+        if child.hung:
+            self._hangs.append(child.hung)
+        elif failure is None and len(self._hangs) < _MOST_HANGS:
+            self._hangs.clear()
+        if child.alive:
+            self._idle.put(child)
         return failure
 
-    def _start_child(self) -> subprocess.Popen[str]:
-        if self._closed:
-            raise ElastixError("The job has ended.")
-        child = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("child.py")), self._executable],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            cwd=self.folder,
-            env=_environment(self._executable),
-            text=True,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        )
-        self._children.append(child)
-        return child
-
-
-def _stop(child: subprocess.Popen[str]) -> None:
-    """Closing its input makes a child end its elastix and itself."""
-    assert child.stdin
-    with suppress(OSError):
-        child.stdin.close()
-    try:
-        child.wait(1)
-    except subprocess.TimeoutExpired:
-        child.kill()
-        child.wait()
-
-
-def _environment(executable: str) -> dict[str, str]:
-    """elastix's own builds, and SlicerElastix's, keep their libraries beside the program or in ../lib."""
-    environment = dict(os.environ)
-    if executable and Path(executable).parent != Path("/usr/bin"):
-        variable = {"win32": "PATH", "darwin": "DYLD_LIBRARY_PATH"}.get(sys.platform, "LD_LIBRARY_PATH")
-        folders = [environment.get(variable), Path(executable).parent, Path(executable).parents[1] / "lib"]
-        environment[variable] = os.pathsep.join(str(folder) for folder in folders if folder)
-    return environment
+    def _start_child(self) -> Child:
+        with self._starting:
+            if self._closed:
+                raise ElastixError("The job has ended.")
+            self._children.append(Child(self._executable, self.folder))
+            return self._children[-1]
 
 
 def _logged_reason(folder: Path) -> str | None:

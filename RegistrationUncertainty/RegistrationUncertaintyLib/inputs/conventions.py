@@ -12,11 +12,10 @@ from ..results.grid import RAS_TO_LPS, Array, Grid, Volume
 from ..results.settings import FIELD_CONVENTIONS
 from ..results.working_grid import working_grid
 from ..working.resample import sample
-from .itk_images import StoredImage
+from .itk_images import NIFTI_DISPLACEMENT, NIFTI_VECTOR, StoredImage
 
-_NIFTI_DISPLACEMENT, _NIFTI_VECTOR = "1006", "1007"
 _FSL_COEFFICIENTS = ("2007", "2008", "2009")
-_NIFTYREG_POSITIONS, _NIFTYREG_DISPLACEMENTS = "0.0", "1.0"
+_NIFTYREG_POSITIONS, _NIFTYREG_DISPLACEMENTS = ("0", "0.0"), ("1", "1.0")
 _NRRD_SPACES = {
     "right-anterior-superior": RAS_TO_LPS,
     "ras": RAS_TO_LPS,
@@ -31,11 +30,12 @@ def displacement_field(
     """T(x) − x in LPS mm. ``convention`` is needed where the file does not tell, and overrules it."""
     vectors, grid = _vectors(stored, fixed, name), stored.volume.grid
     if convention is None:
-        vectors = vectors @ _declared_frame(stored, name).T
+        if not np.array_equal(frame := _declared_frame(stored, name), np.eye(3)):
+            vectors = vectors @ frame.T.astype(np.result_type(vectors, np.float32))
     elif convention == "ras":
-        vectors = vectors * RAS_TO_LPS
+        vectors = vectors * RAS_TO_LPS.astype(np.float32)
     elif convention == "niftyreg":
-        positions = stored.keys.get("intent_p1", _NIFTYREG_POSITIONS) == _NIFTYREG_POSITIONS
+        positions = stored.keys.get("intent_p1", "0") in _NIFTYREG_POSITIONS
         vectors = vectors * RAS_TO_LPS - (grid.points() if positions else 0)
     elif convention != "itk":
         # These count from an image's corner, and the header of the field itself often says nothing.
@@ -71,9 +71,8 @@ def _vectors(stored: StoredImage, fixed: Grid, name: str) -> Array:
             f"{name} is an image, not a displacement field for these images; "
             "give the transform or field that the registration wrote."
         )
-    niftyreg_grid = keys.get("intent_name") == "NREG_TRANS" and keys["intent_p1"] not in (
-        _NIFTYREG_POSITIONS,
-        _NIFTYREG_DISPLACEMENTS,
+    niftyreg_grid = keys.get("intent_name") == "NREG_TRANS" and keys.get("intent_p1") not in (
+        _NIFTYREG_POSITIONS + _NIFTYREG_DISPLACEMENTS
     )
     if niftyreg_grid or keys.get("intent_code") in _FSL_COEFFICIENTS:
         tool = "reg_transform -disp" if niftyreg_grid else "fnirtfileutils --withaff"
@@ -87,18 +86,20 @@ def _declared_frame(stored: StoredImage, name: str) -> Array:
     """The 3 × 3 matrix from the stored vectors to LPS, if the header tells it."""
     keys = stored.keys
     intent = keys.get("intent_code") if "intent_name" in keys else None
-    known = intent in (None, _NIFTI_DISPLACEMENT, _NIFTI_VECTOR) and keys.get("intent_name") != "NREG_TRANS"
+    known = intent in (None, NIFTI_DISPLACEMENT, NIFTI_VECTOR) and keys.get("intent_name") != "NREG_TRANS"
     if stored.series or not known:
         raise InputError(
             f"{name} looks like a field from FSL, NiftyReg or VoxelMorph, whose convention cannot be known; "
             f"name it with --field-convention: {', '.join(FIELD_CONVENTIONS)}."
         )
-    if intent == _NIFTI_DISPLACEMENT:
+    if intent == NIFTI_DISPLACEMENT:
         return np.diag(RAS_TO_LPS)
     frame = np.eye(3)
-    numbers = re.findall(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?", keys.get("measurement frame", ""))
+    numbers = re.findall(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", keys.get("measurement frame", ""))
     if n := {4: 2, 9: 3}.get(len(numbers)):
         frame[:n, :n] = np.array(numbers, float).reshape(n, n).T
+    if not np.all(abs(frame) < 1e3):
+        raise InputError(f"{name} has an impossible measurement frame; export the field again.")
     return np.diag(_NRRD_SPACES.get(keys.get("space", "").strip().lower(), np.ones(3))) @ frame
 
 

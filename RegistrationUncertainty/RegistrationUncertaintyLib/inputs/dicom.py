@@ -8,7 +8,7 @@ import SimpleITK as sitk
 
 from ..results.errors import InputError
 from ..results.grid import Array, Grid, Volume
-from .guards import check_size, itk_reading
+from .guards import check_size, itk_path, itk_reading
 from .itk_images import StoredImage, from_sitk, grid_of
 
 _KIND, _SERIES, _FRAME_OFFSETS = "0008|0016", "0020|000e", "3004|000c"
@@ -16,13 +16,13 @@ _KIND, _SERIES, _FRAME_OFFSETS = "0008|0016", "0020|000e", "3004|000c"
 
 def read_dicom_folder(folder: Path, name: str) -> StoredImage:
     """The folder's only series, with each slice's rescaling applied."""
-    with itk_reading(f"{name} has a DICOM file that is cut off or damaged; export the series again."):
-        series = sitk.ImageSeriesReader.GetGDCMSeriesIDs(str(folder))
+    with itk_reading(name, "has a DICOM file that is cut off or damaged; export the series again.", OSError):
+        series = sitk.ImageSeriesReader.GetGDCMSeriesIDs(itk_path(folder))
         if not series:
             raise InputError(f"{name} is a folder without DICOM images; name a file, or one series' folder.")
         if len(series) > 1:
             raise InputError(f"{name} holds {len(series)} DICOM series; put each in a folder of its own.")
-        headers = [_header(file) for file in sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder))]
+        headers = [_header(file) for file in sitk.ImageSeriesReader.GetGDCMSeriesFileNames(itk_path(folder))]
         _require_all_read(folder, headers, name)
         return _stack(headers, name) if len(headers) > 1 else _single(headers[0], name)
 
@@ -30,12 +30,15 @@ def read_dicom_folder(folder: Path, name: str) -> StoredImage:
 def read_dicom_file(path: Path, name: str) -> StoredImage:
     """An image that is whole in one file, such as an RT dose."""
     with itk_reading(
-        f"{name} is not an image that can be read; give NRRD, NIfTI, MetaImage, PNG or undamaged DICOM."
+        name, "is not an image that can be read; give NRRD, NIfTI, MetaImage, PNG or undamaged DICOM."
     ):
-        header = _header(str(path))
+        header = _header(itk_path(path))
         if header.GetSize()[2] == 1 and header.HasMetaDataKey(_SERIES):
             series = header.GetMetaData(_SERIES).strip(" \0")
-            if len(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(path.absolute().parent), series)) > 1:
+            if (
+                len(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(itk_path(path.absolute().parent), series))
+                > 1
+            ):
                 raise InputError(f"{name} is one slice of a DICOM series; name its folder instead.")
         return _single(header, name)
 

@@ -12,10 +12,11 @@ import SimpleITK as sitk
 from ..results.errors import InputError
 from ..results.grid import Array, Grid, Volume
 from ..results.working_grid import working_grid
+from ..working.displacement import displacement_of
 from .elastix_files import TRANSFORMS, load_parameters
-from .guards import itk_reading
-from .itk_images import displacements_of
-from .itk_transforms import affine_transform, chained, field_transform, in_3d, read_itk_transform
+from .guards import LONGEST_AXIS, itk_reading
+from .itk_files import read_itk_transform
+from .itk_transforms import affine_transform, chained, field_transform, in_3d
 
 _LINEAR = {
     "TranslationTransform": (lambda: sitk.TranslationTransform(2), lambda: sitk.TranslationTransform(3)),
@@ -34,17 +35,17 @@ def read_elastix_transform(
     ``images`` are the fixed and moving grids. A chain made without direction cosines needs them.
     """
     stages = _chain(Path(source).absolute())
-    if images and stages[0].dimension == 2 and images[0].shape[0] > 1:
+    if images and stages[-1].dimension == 2 and images[0].shape[0] > 1:
         raise InputError(f"{source} is 2D, but the images are 3D; give the transform that was made for them.")
     upright = images is not None and stages[-1].text("UseDirectionCosines", "true") == "false"
-    with itk_reading(f"{source} or a file that it links to holds impossible values; run elastix again."):
+    with itk_reading(str(source), "or a file that it links to holds impossible values; run elastix again."):
         transform = stages[0].transform()
         for stage in stages[1:]:
             if stage.text("HowToCombineTransforms", "Compose") == "Compose":
                 transform = chained([transform, stage.transform()])
             else:
                 grid = working_grid(stage.fixed_grid())
-                total = displacements_of(transform, grid) + displacements_of(stage.transform(), grid)
+                total = displacement_of(transform, grid) + displacement_of(stage.transform(), grid)
                 transform = field_transform(Volume(total, grid))
     if images and upright:
         before, after = _without_direction(images[0]), np.linalg.inv(_without_direction(images[1]))
@@ -93,7 +94,10 @@ class _Stage:
     """One file of a chain."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.parameters = path, load_parameters(path)
+        self.path = path
+        # Since elastix 5.1 an initial transform may be an ITK file.
+        itk_file = path.suffix.lower() in (".tfm", ".h5", ".hdf5", ".mat")
+        self.parameters = {"Transform": ["File"]} if itk_file else load_parameters(path)
         self.dimension = 2 if self.text("FixedImageDimension", "3") == "2" else 3
 
     def text(self, key: str, default: str) -> str:
@@ -112,7 +116,8 @@ class _Stage:
         """This stage alone, in 3D."""
         kind = self.text("Transform", "")
         if kind == "File":
-            file = _linked_file(self.path, self.text("TransformFileName", ""))
+            link = self.text("TransformFileName", "")
+            file = _linked_file(self.path, link) if link else self.path
             return in_3d(read_itk_transform(file, str(file)))
         if kind not in TRANSFORMS or self.text("UseCyclicTransform", "false") == "true":
             raise InputError(
@@ -138,7 +143,9 @@ class _Stage:
         size, origin, spacing = (self.numbers(prefix + key, n) for key in ("Size", "Origin", "Spacing"))
         # elastix lists a direction column by column.
         direction = self.numbers(f"{prefix}Direction", n * n, np.eye(n)).reshape(n, n).T
-        fits = np.all((size >= 1) & (size % 1 == 0) & (spacing > 1e-6) & (size * spacing < 1e6))
+        fits = np.all(
+            (size >= 1) & (size <= LONGEST_AXIS) & (size % 1 == 0) & (spacing > 1e-6) & (size * spacing < 1e6)
+        )
         if not fits or not 0.1 < abs(np.linalg.det(direction)) < 10:
             raise InputError(f"{self.path} has an impossible {prefix}Size, spacing or direction; correct it.")
         origin = origin + direction @ (spacing * self.numbers(f"{prefix}Index", n, np.zeros(n)))

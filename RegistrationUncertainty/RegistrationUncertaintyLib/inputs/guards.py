@@ -1,29 +1,44 @@
 """What every reader shares: size limits, text files, and calling ITK safely."""
 
+import codecs
 import locale
 import os
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from math import prod
 from pathlib import Path
 
+import numpy as np
+
 from ..results.errors import InputError
 
 MOST_VALUES = 2**30
 """Voxels times components of one image: 1024³, or 4096 CT slices."""
+
+LONGEST_AXIS = 2**14
+
+_MOST_PACKING = 1100
+"""No format here holds more values in a byte: deflate packs by at most 1032 to 1."""
 
 _lock = threading.Lock()
 _readers: list[int] = []
 _undo = ExitStack()
 
 
-def check_size(shape: Sequence[int], name: str) -> None:
-    if prod(map(int, shape)) > MOST_VALUES:
+def check_size(shape: Sequence[int], name: str, file: Path | None = None) -> None:
+    """Refuse from the header, before memory is taken. ``file`` is the one that should hold the values."""
+    if min(shape, default=0) < 1:
+        raise InputError(f"{name} holds no voxels, or is damaged; export it again.")
+    count = prod(map(int, shape))
+    if count > MOST_VALUES or max(shape) > LONGEST_AXIS:
         raise InputError(
-            f"{name} has {' × '.join(map(str, shape))} values, over the limit of {MOST_VALUES:,}; "
-            "crop it, or resample it to larger voxels."
+            f"{name} has {' × '.join(map(str, shape))} values, over the limit of {MOST_VALUES:,} in all or "
+            f"{LONGEST_AXIS:,} along an axis; crop it, or resample it to larger voxels."
         )
+    if file and count > _MOST_PACKING * file.stat().st_size:
+        raise InputError(f"{name} is cut off, far short of what its header announces; export it again.")
 
 
 def existing_file(source: str | os.PathLike[str], most_bytes: float = float("inf")) -> Path:
@@ -47,16 +62,27 @@ def existing_file(source: str | os.PathLike[str], most_bytes: float = float("inf
 
 
 def read_text(path: Path, most_bytes: float) -> str:
-    """UTF-8 text. Other bytes become U+FFFD, which does no harm in a comment or a label."""
-    text = existing_file(path, most_bytes).read_text(encoding="utf-8-sig", errors="replace")
+    """UTF-8, or marked UTF-16. Other bytes become U+FFFD, which does no harm in a comment or a label."""
+    with existing_file(path, most_bytes).open("rb") as file:
+        wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    text = path.read_text(encoding="utf-16" if wide else "utf-8-sig", errors="replace")
     if "\0" in text:
         raise InputError(f'{path} is not UTF-8 text; save it as such (in a spreadsheet, as "CSV UTF-8").')
     return text
 
 
+def itk_path(path: Path) -> str:
+    """The text from which SimpleITK, which always encodes in UTF-8, gets the path's real bytes."""
+    try:
+        return os.fsencode(path).decode()
+    except UnicodeError as error:
+        raise InputError(f"The path {path} is not UTF-8 text; rename it in plain letters.") from error
+
+
 @contextmanager
-def itk_reading(refusal: str) -> Iterator[None]:
-    """Run ITK's readers with a decimal point and silently. Their failure is ``InputError(refusal)``.
+def itk_reading(name: str, refusal: str, *damage: type[Exception]) -> Iterator[None]:
+    """Run ITK's readers with a decimal point and silently. Their failure, or any of the further kinds of
+    ``damage``, is ``InputError(f"{name} {refusal}")``.
 
     Their NRRD code follows the locale, and takes 4.5 for 4 under a decimal comma. Their libraries print
     pages of diagnostics. Both settings belong to the process, so threads that read share one change.
@@ -71,11 +97,14 @@ def itk_reading(refusal: str) -> Iterator[None]:
                 os.dup2(nowhere.fileno(), 2)
         _readers.append(threading.get_ident())
     try:
-        yield
+        with np.errstate(all="ignore"):
+            yield
     except InputError:
         raise
-    except (RuntimeError, MemoryError, ValueError) as error:
-        raise InputError(refusal) from error
+    except (RuntimeError, MemoryError, ValueError, OverflowError, *damage) as error:
+        if isinstance(error, MemoryError) or re.search("bad.alloc|Failed to allocate", str(error)):
+            refusal = "needs more memory than is free, or is damaged; close other programs, or crop it."
+        raise InputError(f"{name} {refusal}") from error
     finally:
         with _lock:
             _readers.pop()

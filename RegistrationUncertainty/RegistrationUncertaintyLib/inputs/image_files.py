@@ -13,8 +13,9 @@ import SimpleITK as sitk
 from ..results.errors import InputError
 from ..results.grid import Volume
 from .dicom import read_dicom_file, read_dicom_folder
-from .guards import check_size, existing_file, itk_reading
+from .guards import check_size, existing_file, itk_path, itk_reading
 from .itk_images import StoredImage, from_sitk
+from .nifti import read_nifti
 
 ImageSource: TypeAlias = "str | os.PathLike[str] | sitk.Image | Volume"
 
@@ -61,19 +62,18 @@ def _read(path: Path, name: str) -> StoredImage:
         return read_dicom_folder(path, name)
     existing_file(path)
     if path.name.lower().endswith(_NIFTI):
-        from .nifti import read_nifti  # nibabel takes long to import.
-
         return read_nifti(path, name)
     if path.suffix.lower() not in _READERS:
         return read_dicom_file(path, name)
     header = _text_header(path, name)
     reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
+    reader.SetFileName(itk_path(path))
     reader.SetImageIO(_READERS[path.suffix.lower()])
-    with itk_reading(f"{name} is cut off or damaged, or its data file is missing; copy or export it again."):
+    with itk_reading(name, "is cut off or damaged, or its data file is missing; copy or export it again."):
         reader.ReadImageInformation()
         components = reader.GetNumberOfComponents()
-        check_size(reader.GetSize() + (components,) * (components > 1), name)
+        whole = path if path.suffix.lower() in (".nrrd", ".mha") and "data file" not in header else None
+        check_size(reader.GetSize() + (components,) * (components > 1), name, whole)
         stored = from_sitk(reader.Execute())
     return StoredImage(stored.volume, stored.keys | header, stored.series)
 
@@ -82,13 +82,15 @@ def _text_header(path: Path, name: str) -> dict[str, str]:
     """The fields of NRRD that ITK hides, after a check for those of NRRD and MetaImage that it mistakes."""
     with path.open("rb") as file:
         text = re.split(rb"\r?\n\r?\n", file.read(2**20), maxsplit=1)[0].decode(errors="replace")
-    fields = dict(re.findall(r"^(space|space units|measurement frame): *(.*?)\r?$", text, re.MULTILINE))
+    fields = dict(re.findall(r"(?m)^(space|space units|measurement frame|data file): *(.*?)\r?$", text))
     if unit := _OTHER_UNITS.search(fields.get("space units", "")):
         raise InputError(f"{name} is measured in {unit[1]}; save it with its spacing and origin in mm.")
     # MetaIO hands such a name to printf, which can crash.
     data_file = re.search(r"^ElementDataFile *=(.*)", text, re.MULTILINE)
     if data_file and "%" in data_file[1] and not re.fullmatch(r"[^%]*%\d*d[^%]*( +\d+){3}\s*", data_file[1]):
         raise InputError(f"{name} has a % in its data file's name, which MetaImage forbids; save it as .mha.")
+    if data_file and data_file[1].strip().upper() != "LOCAL":
+        fields["data file"] = data_file[1]
     return fields
 
 

@@ -11,6 +11,7 @@ import SimpleITK as sitk
 
 from ..results.grid import Array, Grid, Volume
 
+NIFTI_DISPLACEMENT, NIFTI_VECTOR = "1006", "1007"
 _DOSE_SCALING = "3004|000e"
 
 
@@ -58,6 +59,9 @@ def from_sitk(image: sitk.Image) -> StoredImage:
     # ITK leaves an RT dose in its stored integers.
     if _DOSE_SCALING in keys and array.dtype.kind in "iu":
         array = array * float(keys[_DOSE_SCALING].strip("\0"))
+    # ITK has turned the RAS vectors of a NIfTI displacement into LPS ones, but keeps the intent.
+    if keys.get("intent_code") == NIFTI_DISPLACEMENT:
+        keys["intent_code"] = NIFTI_VECTOR
     return StoredImage(with_components(np.moveaxis(array, 0, 3), grid), keys, frames > 1)
 
 
@@ -82,10 +86,3 @@ def itk_geometry(grid: Grid) -> tuple[list[float], list[float], list[float]]:
     """Origin, spacing and direction, in ITK's axis order."""
     direction = (grid.axes / grid.spacing)[:, ::-1]
     return grid.origin.tolist(), grid.spacing[::-1].tolist(), direction.ravel().tolist()
-
-
-def displacements_of(transform: sitk.Transform, grid: Grid) -> Array:
-    """T(x) − x at the voxel centres x of ``grid``: ``grid.shape`` + (3,), LPS mm, float64."""
-    size = grid.shape[::-1]
-    field = sitk.TransformToDisplacementField(transform, sitk.sitkVectorFloat64, size, *itk_geometry(grid))
-    return sitk.GetArrayFromImage(field)

@@ -1,26 +1,15 @@
-"""Reading and building SimpleITK transforms. They map fixed to moving points, in LPS mm."""
+"""Building SimpleITK transforms. They map fixed to moving points, in LPS mm."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
 from ..results.grid import Array, Grid, Volume
-from .guards import itk_reading
 from .itk_images import from_sitk, to_sitk
 
 # mm. A 2D transform acts alike on every plane of constant S within this distance of S = 0.
 _DEPTH = 1e5
-
-
-def read_itk_transform(path: Path, name: str) -> sitk.Transform:
-    """A .tfm, .txt, .mat or .h5 file, 2D or 3D."""
-    with itk_reading(
-        f"{name} is damaged, or not a transform that ITK can read (Slicer's inverted and thin-plate ones "
-        "are not); export it again, as a displacement field if need be."
-    ):
-        return sitk.ReadTransform(str(path))
 
 
 def affine_transform(matrix: Array) -> sitk.Transform:
@@ -31,6 +20,13 @@ def affine_transform(matrix: Array) -> sitk.Transform:
 def field_transform(field: Volume) -> sitk.Transform:
     """From displacements T(x) − x."""
     return sitk.DisplacementFieldTransform(to_sitk(Volume(np.asarray(field.array, float), field.grid)))
+
+
+def planar_field_transform(field: Volume) -> sitk.Transform:
+    """From the displacements of a 2D image, with two components or a third of 0. It acts at any S."""
+    return field_transform(
+        Volume(np.pad(field.array[..., :2], [(0, 0)] * 3 + [(0, 1)]), _deep(field.grid, 1))
+    )
 
 
 def chained(transforms: Sequence[sitk.Transform]) -> sitk.Transform:
@@ -58,8 +54,7 @@ def in_3d(transform: sitk.Transform) -> sitk.Transform:
 
 def _lifted(part: sitk.Transform) -> sitk.Transform:
     if isinstance(part, sitk.DisplacementFieldTransform):
-        field = from_sitk(part.GetDisplacementField()).volume
-        return field_transform(Volume(np.pad(field.array, [(0, 0)] * 3 + [(0, 1)]), _deep(field.grid, 1)))
+        return planar_field_transform(from_sitk(part.GetDisplacementField()).volume)
     if isinstance(part, sitk.BSplineTransform):
         # Equal layers of control points, since the B-spline weights along S add up to one.
         planes = [from_sitk(image).volume for image in part.GetCoefficientImages()]

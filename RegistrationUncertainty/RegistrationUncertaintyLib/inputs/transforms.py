@@ -13,13 +13,19 @@ import SimpleITK as sitk
 from ..results.errors import InputError
 from ..results.grid import Array, Grid, Volume
 from ..results.settings import FIELD_CONVENTIONS
+from ..results.working_grid import working_grid
+from ..working.resample import resample
 from .conventions import displacement_field, matrix_in_lps
 from .elastix_chains import read_elastix_transform
 from .guards import MOST_VALUES, existing_file
-from .image_files import IMAGE_SUFFIXES, load_image, name_of
-from .itk_transforms import affine_transform, field_transform, in_3d, read_itk_transform
+from .image_files import IMAGE_SUFFIXES, ImageSource, load_image, name_of
+from .itk_files import read_itk_transform
+from .itk_transforms import affine_transform, field_transform, in_3d, planar_field_transform
 
 TransformSource: TypeAlias = "str | os.PathLike[str] | sitk.Transform | sitk.Image | Volume"
+
+_MOST_KEPT_VALUES = 6e7
+"""ITK needs a float64 copy of a field, so a larger one is kept only where an assessment samples it."""
 
 
 def read_transform(
@@ -39,12 +45,7 @@ def read_transform(
     elif isinstance(source, str | os.PathLike) and not os.fspath(source).lower().endswith(IMAGE_SUFFIXES):
         transform = _read_file(existing_file(source, 8 * MOST_VALUES), fixed, moving, convention, name)
     else:
-        field = displacement_field(load_image(source, "transform"), fixed, moving, convention, name)
-        if not (field.grid.contains(_probes(fixed)).any() or fixed.contains(field.grid.centre)):
-            raise InputError(
-                f"{name} is a field outside the fixed image; give the images that it was made for."
-            )
-        return field_transform(field)
+        return _read_field(source, fixed, moving, convention, name)
     if transform.GetDimension() == 2 and fixed.shape[0] > 1:
         raise InputError(f"{name} is 2D, but the images are 3D; give the transform that was made for them.")
     transform = in_3d(transform)
@@ -55,6 +56,25 @@ def read_transform(
 
 def _probes(grid: Grid) -> Array:
     return grid.resized((5, 5, 5)).points().reshape(-1, 3)
+
+
+def _read_field(
+    source: ImageSource, fixed: Grid, moving: Grid, convention: str | None, name: str
+) -> sitk.Transform:
+    stored = load_image(source, "transform")
+    field = displacement_field(stored, fixed, moving, convention, name)
+    axial = field.grid.shape[0] == 1 and np.allclose(field.grid.axes[2, 1:], 0)
+    # A 2D file cannot tell where along S its slice lies.
+    planar = axial and stored.volume.array.shape[3] == 2
+    lift = np.array([0, 0, (fixed.centre - field.grid.centre)[2] * planar])
+    if not (field.grid.contains(_probes(fixed) - lift).any() or fixed.contains(field.grid.centre + lift)):
+        raise InputError(f"{name} is a field outside the fixed image; give the images that it was made for.")
+    if planar:
+        return planar_field_transform(field)
+    if field.array.size > _MOST_KEPT_VALUES:
+        grid = working_grid(fixed)
+        field = Volume(resample(field, grid, outside=0), grid)
+    return field_transform(field)
 
 
 def _read_file(path: Path, fixed: Grid, moving: Grid, convention: str | None, name: str) -> sitk.Transform:

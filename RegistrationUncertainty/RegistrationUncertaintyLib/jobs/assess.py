@@ -27,7 +27,7 @@ from ..inputs.structures import read_structures
 from ..inputs.transforms import TransformSource, read_transform
 from ..report.page import write_page
 from ..results import folder
-from ..results.errors import InputError
+from ..results.errors import InputError, writing
 from ..results.folder import Result
 from ..results.grid import Volume
 from ..results.nrrd import write_nrrd
@@ -116,7 +116,8 @@ def assess(
                 from ..elastix.register import register as run_registration
 
                 mapping = run_registration(*scans.values(), stages, elastix, seed, within(progress, 0.05, start))  # type: ignore[call-arg]
-                sitk.WriteTransform(mapping, path / folder.TRANSFORM)
+                with writing(path / folder.TRANSFORM):
+                    sitk.WriteTransform(mapping, path / folder.TRANSFORM)
             pair = Pair.of(scans.pop("fixed"), scans.pop("moving"), mapping)
             pair.require_overlap()
             assessed = assessed_voxels(*grids, Volume(pair.displacement, pair.grid), mask)

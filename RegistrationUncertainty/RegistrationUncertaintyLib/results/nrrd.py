@@ -16,7 +16,8 @@ import numpy as np
 from .errors import InputError
 from .grid import Array, Grid, Volume
 
-_TYPES = {"float32": "float", "float64": "double"}
+_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+_TYPES = {"float32": "float", "float64": "double"} | {name: name for name in _INTEGERS}
 
 
 def write_nrrd(
@@ -28,7 +29,7 @@ def write_nrrd(
     kind = "vector" if array.shape[-1] == 3 and array.dtype.kind == "f" else "list"
     header = [
         "NRRD0004",
-        f"type: {_TYPES.get(array.dtype.name, array.dtype.name)}",
+        f"type: {_TYPES[array.dtype.name]}",
         f"dimension: {array.ndim}",
         "space: left-posterior-superior",
         f"sizes: {' '.join(map(str, array.shape[::-1]))}",
@@ -63,15 +64,21 @@ def decode_nrrd(content: Array, name: Path | str) -> Volume:
         lines = content[:end].tobytes().decode().split("\n")
         header = dict(line.split(": ", 1) for line in lines if re.match(r"[a-z ]+: ", line))
         shape = tuple(int(n) for n in header["sizes"].split()[::-1])
-        dtype = np.dtype({v: k for k, v in _TYPES.items()}.get(header["type"], header["type"]))
+        dtype = np.dtype({stored: own for own, stored in _TYPES.items()}[header["type"]])
         data = content[end:].data
         array = np.frombuffer(
             bytearray(gzip.decompress(data)) if header["encoding"] == "gzip" else data, dtype
         )
         axes = _tuples(header["space directions"])[::-1].T
-        return Volume(
-            array.reshape(shape), Grid.from_axes(shape[:3], axes, _tuples(header["space origin"])[0])
-        )
+        grid = Grid.from_axes(shape[:3], axes, _tuples(header["space origin"])[0])
+        if (
+            len(shape) not in (3, 4)
+            or min(shape) < 1
+            or not np.all(abs(grid.affine) < 1e9)
+            or not grid.voxel_volume
+        ):
+            raise ValueError("its grid is impossible")
+        return Volume(array.reshape(shape), grid)
 
 
 @contextmanager

@@ -13,10 +13,10 @@ from .job import Status, Steps
 from .process import log_lines, running_python
 
 REQUIREMENTS = {
-    "nibabel": "5.2",
     "numba": "0.62",
     "numpy": "2.0",
     "pillow": "10.1",
+    "psutil": "5.9",
     "scikit-learn": "1.6",
     "scipy": "1.13",
     "SimpleITK": "2.5",
