@@ -35,7 +35,7 @@ def add_phantom(scene, phantom):
 
 def rigid(degrees, shift):
     matrix = np.eye(4)
-    matrix[:3, :3], matrix[:3, 3] = Rotation.from_rotvec(np.radians(degrees)).as_matrix(), shift
+    matrix[:3, :3], matrix[:3, 3] = Rotation.from_rotvec(np.radians(degrees) * np.ones(3)).as_matrix(), shift
     return matrix
 
 
@@ -95,6 +95,11 @@ def add_acquisition(node, slice_shifts_lps):
 def sampled(volume, points, order=1):
     indices = np.moveaxis(volume.grid.to_index(points), -1, 0)
     return map_coordinates(volume.array.astype(float), indices, order=order, mode="nearest")
+
+
+def displaced(field, points):
+    parts = (Volume(field.array[..., n], field.grid) for n in range(3))
+    return points + np.stack([sampled(part, points) for part in parts], axis=1)
 
 
 def shown_at(node, world_lps, order=1):

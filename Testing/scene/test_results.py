@@ -7,7 +7,7 @@ import vtk
 from slicer.util import arrayFromVolume
 from vtk.util.numpy_support import vtk_to_numpy
 
-from mrml_scene import add_segmentation, add_volume, application_logic, open_scene, save_scene
+from mrml_scene import add_field, add_segmentation, add_volume, application_logic, open_scene, save_scene
 from RegistrationUncertaintyLib import Result
 from RegistrationUncertaintyLib.results.colours import ramp
 from RegistrationUncertaintyLib.results.grid import Grid, Volume
@@ -19,6 +19,7 @@ from scene.examples import (
     add_linear,
     apply,
     ball,
+    displaced,
     put,
     rigid,
     sampled,
@@ -185,9 +186,8 @@ def test_a_new_registration_starts_from_the_current_alignment_and_replaces_it(
     options = {"parameters": [tmp_path / "stage.txt"], "elastix": elastix_executable, "movingLabels": labels}
     result = logic.assess(nodes.fixed, moving, register=True, preset="quick", **options)
 
-    truth = np.stack([sampled(Volume(phantom.truth.array[..., n], grid), POINTS) for n in range(3)], axis=1)
-    expected = apply(away, POINTS + truth)
-    assert result.fields.probabilityVolumes["1"] and result.staleReasons() == []
+    expected = apply(away, displaced(phantom.truth, POINTS))
+    assert result.staleReasons() == []
     assert shown_at(result.fields.probabilityVolumes["1"], phantom.failure[None]) > 0.95
     put(result.transform, moving, labels)
     assert result.staleReasons() == []
@@ -199,3 +199,17 @@ def test_a_new_registration_starts_from_the_current_alignment_and_replaces_it(
         transform.GetTransformFromWorld(from_world)
         found = np.array([from_world.TransformPoint(point) for point in POINTS * FLIP]) * FLIP
         assert np.linalg.norm(found - expected, axis=1).mean() < 1
+
+
+def test_one_slice_is_assessed_and_propagated_in_its_plane(scene, logic, phantom):
+    box = (slice(24, 25), slice(None), slice(None))
+    grid = phantom.fixed.grid.crop(box)
+    offset = 8 * np.exp(-np.sum((grid.points() - phantom.failure) ** 2, axis=-1) / 500)
+    scans = (add_volume(scene, Volume(phantom.moving.array[box], grid), name) for name in "FM")
+    transform = add_field(scene, Volume(offset[..., None] * (1, 0, 0), grid), "Bump")
+    labels = add_segmentation(scene, {"Organ": phantom.moving_labels.array[box] == 2}, grid)
+    result = logic.assess(*scans, transform, preset="quick", movingLabels=labels)
+    error = arrayFromVolume(result.predictedErrorVolume)
+    assert error[offset > 6].mean() > 4 and np.nanmedian(error[offset < 0.5]) < 2
+    area = arrayFromVolume(result.fields.probabilityVolumes["Organ"]).sum()
+    assert area == pytest.approx((phantom.moving_labels.array[box] == 2).sum(), rel=0.1)

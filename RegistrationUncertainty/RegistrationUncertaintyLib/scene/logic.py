@@ -166,6 +166,7 @@ class AssessmentLogic:
         *,
         preset: str = Settings.preset,
         volumes: Sequence[Node] = (),
+        deformations: int | None = None,
         seed: int = 0,
         threads: int | None = None,
         overwrite: bool = False,
@@ -173,6 +174,7 @@ class AssessmentLogic:
         """Fit a model file to a case list, to volume nodes that are deformed synthetically, or to both."""
         options = {"cases": _absolute(cases), "output": _absolute(output), "preset": preset, "seed": seed}
         options |= {"elastix": self.findElastix(), "threads": threads, "overwrite": overwrite}
+        options |= {"deformations": deformations}
         return self._start("train", lambda worker: steps.train(worker, volumes, options), ())
 
     def startInstallPackages(self) -> Job[None]:

@@ -10,6 +10,7 @@ import slicer
 import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
+from ..results.errors import InputError
 from ..results.grid import Array, Grid, Volume
 from .nodes import RAS_TO_LPS_MATRIX, Node, ijk_to_ras, image_data, lps_points, vtk_points
 
@@ -28,6 +29,8 @@ class Route:
         """
         while start and end and start[-1] == end[-1]:
             start, end = start[:-1], end[:-1]
+        for link in [*start, *end]:
+            _require_invertible(link)
         up = [link.GetTransformToParent() for link in start]
         down = [link.GetTransformFromParent() for link in reversed(end)]
         return cls(tuple(up + down))
@@ -113,6 +116,16 @@ def carry(volume: Volume, route: Route, outside: float | None = None, labels: bo
     reslice.Update()
     values = vtk_to_numpy(reslice.GetOutput().GetPointData().GetScalars())
     return Volume(values.reshape(grid.shape + array.shape[3:]), grid)
+
+
+def _require_invertible(link: Node) -> None:
+    """VTK silently gives some other matrix as the inverse of a singular one."""
+    if link.IsLinear():
+        there, back = vtk.vtkMatrix4x4(), vtk.vtkMatrix4x4()
+        link.GetMatrixTransformToParent(there)
+        link.GetMatrixTransformFromParent(back)
+        if not np.isclose(there.Determinant() * back.Determinant(), 1):
+            raise InputError(f"'{link.GetName()}' flattens space or holds NaN; correct its matrix.")
 
 
 def _mapped(transform: Node, points: Array) -> Array:
