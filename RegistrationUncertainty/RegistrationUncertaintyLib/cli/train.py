@@ -4,6 +4,7 @@ from typing import Any
 
 import RegistrationUncertaintyLib as ru
 
+from ..report.wording import number, percent
 from ..results.settings import Progress
 from .command import Commands, Outcome, add_shared
 
@@ -22,6 +23,9 @@ def add_parser(commands: Commands) -> None:
         "-o", "--output", metavar="MODEL.npz", required=True, help="the model file, for --model"
     )
     train.add_argument("--volumes", nargs="+", metavar="FILE", help="images to deform synthetically")
+    train.add_argument(
+        "--deformations", type=int, metavar="N", help="how often to deform each volume (default: 12 in all)"
+    )
     add_shared(train, "preset", "cache", "elastix", "seed", "threads", "overwrite")
     train.set_defaults(run=run_train)
 
@@ -34,7 +38,9 @@ def add_parser(commands: Commands) -> None:
     evaluate.add_argument(
         "-o", "--output", metavar="DIR", required=True, help="folder for tables and figures"
     )
-    add_shared(evaluate, "preset", "model", "cache", "elastix", "seed", "threads", "overwrite")
+    add_shared(
+        evaluate, "preset", "model", "class_limits", "cache", "elastix", "seed", "threads", "overwrite"
+    )
     evaluate.set_defaults(run=run_evaluate)
 
 
@@ -43,5 +49,16 @@ def run_train(options: dict[str, Any], progress: Progress) -> Outcome:
 
 
 def run_evaluate(options: dict[str, Any], progress: Progress) -> Outcome:
-    ru.evaluate(**options, progress=progress)
-    return Outcome([f"Tables and figures: {options['output']}"])
+    found = ru.evaluate(**options, progress=progress)
+    rows = [["", "MAE, mm", "Accuracy", "Mean F1", "Spearman", "Coverage"]] + [
+        [
+            name,
+            f"{scores['mae']:.2f}",
+            percent(scores["accuracy"]),
+            *(number(scores[key]) for key in ("mean_f1", "spearman")),
+            percent(scores["coverage"]),
+        ]
+        for name, scores in found["scores"].items()
+    ]
+    lines = [f"{name:18}" + "".join(f"{cell:>10}" for cell in cells) for name, *cells in rows]
+    return Outcome([*lines, f"Tables and figures: {options['output']}"], found["warnings"])

@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 from scipy.cluster.hierarchy import DisjointSet
 
+from .. import __version__
 from ..features.cache import Cache
 from ..inputs.cases import Case, read_cases
 from ..inputs.checksums import checksum
@@ -21,6 +22,7 @@ from ..training.cases import KnownCase, listed_cases
 
 CaseSource: TypeAlias = "str | os.PathLike[str] | Sequence[Case]"
 
+_RELEASE = f".release-{__version__}"
 _USED_FILES = ("fixed", "moving", "transform", "fixed_landmarks", "moving_landmarks", "true_transform")
 
 
@@ -30,10 +32,18 @@ def feature_cache(folder: str | os.PathLike[str] | None) -> Iterator[Cache]:
     if folder is None:
         with scratch_folder() as scratch:
             yield Cache(scratch)
-    elif Path(folder).is_file():
-        raise InputError(f"{os.fspath(folder)} is a file; name a folder for the cache.")
-    else:
-        yield Cache(Path(folder))
+        return
+    path = Path(folder)
+    if path.is_file():
+        raise InputError(f"{path} is a file; name a folder for the cache.")
+    # It holds what was computed from patients' images.
+    path.mkdir(0o700, parents=True, exist_ok=True)
+    if any(other.name != _RELEASE for other in path.glob(".release-*")):
+        raise InputError(
+            f"Another release filled the cache {path}, and its features may differ; use a new folder."
+        )
+    (path / _RELEASE).touch()
+    yield Cache(path)
 
 
 def known_cases(source: CaseSource, cache: Cache) -> tuple[list[KnownCase], list[str]]:
