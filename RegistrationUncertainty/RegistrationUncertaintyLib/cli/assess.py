@@ -5,9 +5,8 @@ from typing import Any
 import RegistrationUncertaintyLib as ru
 
 from ..report.wording import check_lines, result_lines
-from ..results.folder import REPORT, Result
 from ..results.settings import FIELD_CONVENTIONS, Progress
-from .command import Commands, Outcome, add_shared
+from .command import Commands, Outcome, add_shared, report_line
 
 
 def add_parser(commands: Commands) -> None:
@@ -59,7 +58,7 @@ def run_assess(options: dict[str, Any], progress: Progress) -> Outcome:
     return _outcome(ru.assess(**options, progress=progress))
 
 
-def _outcome(result: Result, *more: str) -> Outcome:
+def _outcome(result: Any, *more: str) -> Outcome:
     checked = check_lines(result.summary["check"]) if "check" in result.summary else []
-    lines = [*result_lines(result.summary), *checked, f"Report: {result.path / REPORT}", *more]
+    lines = [*result_lines(result.summary), *checked, report_line(result), *more]
     return Outcome(lines, result.warnings)

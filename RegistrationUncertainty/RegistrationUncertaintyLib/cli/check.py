@@ -6,9 +6,8 @@ import RegistrationUncertaintyLib as ru
 
 from ..report.wording import check_lines, result_lines
 from ..results.errors import InputError
-from ..results.folder import AUDIT_POINTS, REPORT, Result
 from ..results.settings import Progress
-from .command import Commands, Outcome, add_shared
+from .command import Commands, Outcome, add_shared, report_line
 
 _RESULT: dict[str, Any] = {"metavar": "DIR", "help": "a result folder that assess wrote"}
 
@@ -56,8 +55,8 @@ def add_parser(commands: Commands) -> None:
 
 
 def run_check(options: dict[str, Any], progress: Progress) -> Outcome:
-    result = Result(options.pop("result"))
-    report = f"Report: {result.path / REPORT}"
+    result = ru.Result(options.pop("result"))
+    report = report_line(result)
     if options == {"undo_recalibration": True}:
         ru.undo_recalibration(result, progress=progress)
         return Outcome(
@@ -75,7 +74,9 @@ def run_check(options: dict[str, Any], progress: Progress) -> Outcome:
 
 
 def run_audit(options: dict[str, Any], progress: Progress) -> Outcome:
-    result = Result(options.pop("result"))
+    from ..results.folder import AUDIT_POINTS
+
+    result = ru.Result(options.pop("result"))
     points = ru.audit(result, **options)
     return Outcome(
         [

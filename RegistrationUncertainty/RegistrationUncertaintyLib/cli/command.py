@@ -1,7 +1,8 @@
 """What sub-commands have in common.
 
 A sub-command's ``run`` gets only the options that the user typed, under the names of the Python
-function's arguments. Every default is therefore written once, in that function.
+function's arguments. Every default is therefore written once, in that function. Nothing that
+needs numpy is imported until a sub-command runs, so that ``--help`` answers at once.
 """
 
 from __future__ import annotations
@@ -60,6 +61,12 @@ class Outcome:
     lines: Sequence[str]
     warnings: Sequence[str] = ()
     status: int = 0
+
+
+def report_line(result: Any) -> str:
+    from ..results.folder import REPORT
+
+    return f"Report: {result.path / REPORT}"
 
 
 def add_shared(parser: Parser, *names: str) -> None:

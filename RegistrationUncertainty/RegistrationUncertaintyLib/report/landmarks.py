@@ -34,7 +34,8 @@ def landmarks_section(result: Result) -> str:
     tables = tag("div", table(["Error", "Measured", "Predicted"], errors), _scores(check))
     return section(
         "Check against landmarks",
-        tag("div", tag("div", sentences, tables), tag("figure", plot), class_="pair"),
+        sentences,
+        tag("div", tables, tag("figure", plot), class_="pair"),
         note(
             "Predicted means the model's own prediction, before any recalibration. Dots above the diagonal "
             "are worse than predicted. A measurement includes the error of placing the landmarks."
@@ -43,7 +44,7 @@ def landmarks_section(result: Result) -> str:
 
 
 def _scores(check: Summary) -> Markup:
-    both = {"The model": check["scores"], "Recalibrated, leave-one-out": check["leave_one_out"]}
+    both = {"Model": check["scores"], "Leave-one-out": check["leave_one_out"]}
     columns = {title: scores for title, scores in both.items() if scores}
     rows = [[name, *(shown(scores[key]) for scores in columns.values())] for name, key, shown in _SCORES]
     return table(["Prediction", *columns], rows)

@@ -66,7 +66,7 @@ def write_document(path: Path, title: str, *body: str) -> Path:
         tag("style", Markup(Path(__file__).with_name("style.css").read_text(encoding="utf-8"))),
     )
     page = tag("body", tag("header", tag("h1", title), tag("p", NOTICE)), tag("main", *body))
-    partial = path.with_name(f"{path.name}.partial")
+    partial = path.with_name(f".{path.name}.partial")
     try:
         partial.write_text(f"<!DOCTYPE html>\n{tag('html', head, page, lang='en')}\n", "utf-8", "replace")
         return partial.replace(path)

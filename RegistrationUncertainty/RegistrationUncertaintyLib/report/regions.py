@@ -1,17 +1,15 @@
 """The report's overlays through the worst regions."""
 
 import base64
-import io
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
 
 from ..results.colours import CLASS_COLOURS, ramp_stops
 from ..results.folder import Result
 from ..results.grid import Array, Grid
 from .markup import Markup, note, section, swatch, table, tag
-from .slices import VIEWS, Cutter
+from .slices import VIEWS, Cutter, png
 from .wording import mm, number
 
 _PICTURED = 3
@@ -63,18 +61,16 @@ def _figure(cutter: Cutter, point: Array, title: str, detail: str) -> Markup:
     return tag("figure", caption, tag("div", *views, class_="views"))
 
 
-def _view(picture: Image.Image, plane: Grid, point: Array, name: str) -> Markup:
+def _view(picture: Array, plane: Grid, point: Array, name: str) -> Markup:
     """A slice with a ring around ``point``, and letters for the patient's sides."""
-    png = io.BytesIO()
-    picture.save(png, "PNG", compress_level=1)
     row, column = 100 * (plane.to_index(point)[1:] + 0.5) / plane.shape[1:]
     frame = tag(
         "div",
-        tag("img", src=f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}", alt=name),
+        tag("img", src=f"data:image/png;base64,{base64.b64encode(png(picture)).decode()}", alt=name),
         tag("i", class_="ring", style=f"left:{column:.1f}%;top:{row:.1f}%"),
         tag("i", _side(-plane.axes[:, 1]), class_="top"),
         tag("i", _side(-plane.axes[:, 2]), class_="left"),
-        style=f"width:{100 * min(1, picture.width / picture.height):.1f}%",
+        style=f"width:{100 * min(1, picture.shape[1] / picture.shape[0]):.1f}%",
     )
     return tag("div", tag("div", frame, class_="film"), name)
 

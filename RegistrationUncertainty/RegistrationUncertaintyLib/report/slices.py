@@ -5,11 +5,12 @@ Only the voxels of a slice are read from the memory-mapped maps, so the cost doe
 
 from __future__ import annotations
 
+import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image
 
 from ..results import folder
 from ..results.colours import CLASS_COLOURS, ramp, ramp_stops, rgb
@@ -24,7 +25,7 @@ _TINT = 0.5
 
 
 class Cutter:
-    """Pictures of one result. ``views`` are the axes across which it has a slice to show."""
+    """RGB pictures of one result. ``views`` are the axes across which it has a slice to show."""
 
     def __init__(self, result: Result) -> None:
         self.limits = result.summary["settings"]["class_limits"]
@@ -42,7 +43,7 @@ class Cutter:
         cut, order = grid.crop(box), [axis, *(other for other in range(3) if other != axis)]
         return Grid.from_axes([cut.shape[a] for a in order], cut.axes[:, order], cut.origin)
 
-    def overlay(self, plane: Grid, error: Volume | None = None, mark_undecided: bool = True) -> Image.Image:
+    def overlay(self, plane: Grid, error: Volume | None = None, mark_undecided: bool = True) -> Array:
         """The fixed image, tinted by the predicted error, or by ``error`` in mm, wherever it is assessed."""
         predicted = _cut(self.error, plane)
         shown = np.nan_to_num(predicted if error is None else _cut(error, plane))
@@ -52,17 +53,28 @@ class Cutter:
             tint[undecided] = rgb(CLASS_COLOURS["undecided"])
         grey = _grey(_cut(self.fixed, plane))[..., None]
         weight = np.float32(_TINT) * np.isfinite(predicted)[..., None]
-        return Image.fromarray((grey + weight * (tint - grey)).astype(np.uint8))
+        return (grey + weight * (tint - grey)).astype(np.uint8)
 
-    def fusion(self, plane: Grid) -> Image.Image:
+    def fusion(self, plane: Grid) -> Array:
         """The fixed image in magenta and the registered one in green: grey where they agree."""
         fixed, warped = (_grey(_cut(volume, plane)).astype(np.uint8) for volume in (self.fixed, self.warped))
-        return Image.fromarray(np.stack([fixed, warped, fixed], axis=-1))
+        return np.stack([fixed, warped, fixed], axis=-1)
+
+
+def png(picture: Array) -> bytes:
+    """An RGB uint8 picture as a PNG file. Importing Pillow would take longer than the whole report."""
+    height, width, _ = picture.shape
+    rows = np.pad(picture.reshape(height, -1), ((0, 0), (1, 0)))  # Each row starts with its filter: none.
+    header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
+    chunks = (b"IHDR" + header, b"IDAT" + zlib.compress(rows.tobytes(), 1), b"IEND")
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks
+    )
 
 
 def true_beside_predicted(result: Result, true_error: Volume, path: Path) -> None:
     """Write a PNG of the slice through the largest true error (mm), beside the predicted error there."""
-    from PIL import ImageDraw, ImageFont
+    from PIL import Image, ImageDraw, ImageFont
 
     cutter, side, gap, top = Cutter(result), 420, 20, 48
     peak = np.unravel_index(np.nanargmax(true_error.array), true_error.grid.shape)
@@ -71,7 +83,7 @@ def true_beside_predicted(result: Result, true_error: Volume, path: Path) -> Non
     picture = Image.new("RGB", (2 * side + 3 * gap, top + height + 68), "white")
     draw, font = ImageDraw.Draw(picture), ImageFont.load_default(18)
     for left, title, error in ((gap, "True error", true_error), (side + 2 * gap, "Predicted error", None)):
-        panel = cutter.overlay(plane, error, mark_undecided=False)
+        panel = Image.fromarray(cutter.overlay(plane, error, mark_undecided=False))
         picture.paste(panel.resize((side, height), Image.Resampling.BICUBIC), (left, top))
         draw.text((left + side / 2, top / 2), title, "black", font, "mm")
     end, left, below = ramp_stops(cutter.limits)[-1][0], (picture.width - side) // 2, top + height + 18

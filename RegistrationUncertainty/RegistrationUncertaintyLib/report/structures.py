@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,7 @@ def dose_section(result: Result) -> str:
     for row in read_table(result.path / DVH_TABLE):
         bands[row["id"]].append([float(row[key] or row["volume_median"]) for key in _BANDS])
     drawn = [structure for structure in structures if structure["id"] in bands]
-    curves = [(s["name"], _colour(s), *np.transpose(bands[s["id"]])) for s in drawn]
+    curves: list[Any] = [(s["name"], _colour(s), *np.transpose(bands[s["id"]])) for s in drawn]
     if curves:
         (result.path / DVH_PLOT).write_text(dose_bands(curves), "utf-8", "replace")
     starts = range(0, len(curves), _CURVES_PER_PLOT)

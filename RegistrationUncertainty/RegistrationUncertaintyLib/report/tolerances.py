@@ -6,6 +6,7 @@ from ..results.folder import Result
 from .markup import Markup, note, section, table, tag
 from .wording import counted, mm, percent
 
+_LEAST_DICE = 0.8
 _OUTCOMES = {True: ("Passed", "correct"), False: ("Failed", "wrong"), None: ("Not measured", "unknown")}
 
 
@@ -33,10 +34,27 @@ def measures(result: Result) -> list[Measure]:
     return [
         landmarks,
         Measure("Jacobian determinant", "nowhere negative", jacobian, not folded),
-        Measure("Mean distance to agreement", one_voxel, "needs contours drawn on both images"),
-        Measure("Dice coefficient", "0.80 to 0.90 or more", "needs contours drawn on both images"),
+        *_contour_measures(result, voxel, one_voxel),
         Measure("Consistency", one_voxel, "needs the registration in the other direction"),
     ]
+
+
+def _contour_measures(result: Result, voxel: float, one_voxel: str) -> list[Measure]:
+    """Each structure that is drawn on both images gets its own rows."""
+    distance = Measure("Mean distance to agreement", one_voxel, "needs a structure drawn on both images")
+    dice = distance._replace(name="Dice coefficient", tolerance=f"{_LEAST_DICE:.2f} or more")
+    if not {"labels", "fixed_labels"} <= set(result.summary.get("fields", ())):
+        return [distance, dice]
+    from ..validation.contours import agreements  # It needs scipy, which is slow to import.
+
+    rows = []
+    for name, overlap, apart in agreements(result):
+        rows += [
+            distance._replace(finding=f"{name}: {mm(apart)}", passed=apart is not None and apart <= voxel),
+            dice._replace(finding=f"{name}: {overlap:.2f}", passed=overlap >= _LEAST_DICE),
+        ]
+    unmatched = "no structure has one name in both label files"
+    return rows or [distance._replace(finding=unmatched), dice._replace(finding=unmatched)]
 
 
 def tolerances_section(result: Result) -> Markup:
@@ -46,9 +64,10 @@ def tolerances_section(result: Result) -> Markup:
         rows.append([*measure[:3], tag("span", outcome, class_=f"badge {level}")])
     return section(
         "AAPM TG-132 measures",
-        table(["Measure", "Tolerance", "Finding", "Outcome"], rows, "words"),
+        table(["Measure", "Tolerance", "Finding", "Outcome"], rows, "words measures"),
         note(
             "Only measurements count here, never predictions. The voxel is the fixed image's longest edge, "
-            "and the Jacobian is that of the assessed region, on the working grid."
+            "and the Jacobian is that of the assessed region, on the working grid. "
+            "Landmarks pass by their mean."
         ),
     )
