@@ -16,6 +16,9 @@ from .landmarks import assessed_at, model_at
 MOST_POINTS = 500
 
 _STRATA = 4
+_NEAREST_VOXELS = 4
+"""Closer points share their error, and would flatter a leave-one-out score."""
+
 _FAINT = 0.05
 """A corner under this share of the strong ones' response is taken for noise."""
 
@@ -38,14 +41,16 @@ def propose_points(result: Result, count: int, seed: int) -> Array:
     appeal = strength**0.25 * rng.uniform(0.8, 1, len(points))
     # Beyond the spacing of an even spread, being distinctive counts for more than being further away.
     room = np.full(len(points), max(np.ptp(points, axis=0).max(), 1e-3) / count ** (1 / 3))
+    nearest = _NEAREST_VOXELS * result.summary["settings"]["working_spacing_mm"]
     chosen: list[int] = []
     for stratum in cycle(range(_STRATA)[::-1]):
-        if len(chosen) == min(count, len(points)):
+        if len(chosen) == count or not room.any():
             break
         merit = np.where(strata == stratum, appeal * room, 0)
         if merit.any():
             chosen.append(int(merit.argmax()))
-            room = np.minimum(room, np.linalg.norm(points - points[chosen[-1]], axis=1))
+            distance = np.linalg.norm(points - points[chosen[-1]], axis=1)
+            room = np.where(distance < nearest, 0, np.minimum(room, distance))
     return points[rng.permutation(chosen)]
 
 

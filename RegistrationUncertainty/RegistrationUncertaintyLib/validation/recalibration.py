@@ -66,11 +66,14 @@ class Recalibration:
 def fit(measured: Array, model: Prediction, limit: float, floor: float) -> Recalibration:
     """``limit`` is where "poor" begins, and ``floor`` the least error that the maps resolve, in mm."""
     levels, position = limit * _LEVELS, np.log(model.error)
-    misses = np.log(np.maximum(measured, floor)) - position
-    order = np.argsort(misses)
+    misses, spread = np.log(np.maximum(measured, floor)) - position, position - position.mean()
+    # Where the measured error hardly follows the predicted one, a ratio does not carry over to other levels.
+    drift = np.clip(spread @ misses / (spread @ spread + _PRIOR_WEIGHT), -1, 0)
+    order = np.argsort(level_free := misses - drift * position)
     weights = np.maximum(0, 1 - np.abs(np.log(levels)[:, None] - position[order]) / _REACH)
     evidence = weights.sum(axis=1)
-    local = misses[order][(weights.cumsum(axis=1) > evidence[:, None] / 2).argmax(axis=1)]
+    middle = (weights.cumsum(axis=1) > evidence[:, None] / 2).argmax(axis=1)
+    local = level_free[order][middle] + drift * np.log(levels)
     support = evidence / (evidence + _PRIOR_WEIGHT)
     # A model that is too hopeful at the landmarks is not believed where it is more hopeful still.
     prior = np.where(levels < np.median(model.error), max(0, np.median(misses)), 0)
