@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from ..inputs.guards import itk_reading
 from ..results.errors import InputError
 from .case import Job
-from .worker import Answer, Workers, run_alone
+from .worker import Answer, Workers, run_in_child
 
 Answers = Generator[tuple[str, Answer], None, None]
 
@@ -36,9 +36,11 @@ def run_on_cluster(jobs: Mapping[str, Job], address: str) -> Answers:
     try:
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise InputError(f"No Dask scheduler answers at {address}; start it, or correct the address.") from error
+        raise InputError(
+            f"No Dask scheduler answers at {address}; start it, or correct the address."
+        ) from error
     with client:
-        ids = {client.submit(run_alone, job, pure=False): case_id for case_id, job in jobs.items()}
+        ids = {client.submit(run_in_child, job, pure=False): case_id for case_id, job in jobs.items()}
         for future in distributed.as_completed(ids, loop=client.loop):
             try:
                 answer = future.result()
@@ -56,13 +58,13 @@ def cases_that_fit(images: Iterable[Path]) -> int:
 
 
 def _voxels(image: Path) -> int:
-    """From the header; for DICOM, from its size at two bytes a voxel. A bad image fails later, as its case."""
+    """From the header, or DICOM's size at two bytes a voxel. A bad image fails later, as its case."""
     try:
         if image.is_dir():
             return sum(file.stat().st_size for file in image.iterdir()) // 2
         reader = sitk.ImageFileReader()
         reader.SetFileName(str(image))
-        with itk_reading("unreadable"):
+        with itk_reading(str(image), "is unreadable"):
             reader.ReadImageInformation()
         return prod(reader.GetSize())
     except (InputError, OSError):

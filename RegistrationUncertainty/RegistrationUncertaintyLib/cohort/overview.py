@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 from ..report.markup import joined, note, section, swatch, table, tag, tiles, write_document
 from ..report.page import class_bar
-from ..results.colours import CLASS_COLOURS
 from ..report.wording import CLASSES, LIMITS, Summary, counted, number, percent, verdict
+from ..results.colours import CLASS_COLOURS
 from ..results.folder import REPORT
 
 Row = dict[str, Any]
@@ -61,7 +61,16 @@ def write_index(path: Path, rows: Sequence[Row]) -> Path:
         (sum(row["verdict"] == "wrong" for row in assessed), "wrong at least in places"),
         (len(warned), "with warnings"),
     ]
-    headings = ["Case", "Verdict", "Mean, mm", "95th perc., mm", "Largest, mm", "Wrong", "Assessed", "Classes"]
+    headings = [
+        "Case",
+        "Verdict",
+        "Mean, mm",
+        "95th perc., mm",
+        "Largest, mm",
+        "Wrong",
+        "Assessed",
+        "Classes",
+    ]
     key = tag("div", *(tag("span", swatch(CLASS_COLOURS[name]), name) for name in CLASSES), class_="legend")
     return write_document(
         path,

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..elastix.driver import find_elastix
+from ..forest.model import choose_model
 from ..inputs.cases import Case, read_cases
 from ..inputs.guards import existing_file
 from ..results.errors import InputError
@@ -66,11 +67,18 @@ def run_cohort(
     contents and settings are unchanged is skipped. ``overwrite`` also replaces what no cohort wrote.
     """
     Settings(seed=seed, class_limits=class_limits, preset=preset or Settings.preset)
-    settings = {"preset": preset, "seed": seed, "class_limits": class_limits and [*map(float, class_limits)]}
+    forest = choose_model(preset, model)
+    settings = {
+        "preset": forest.preset,
+        "seed": seed,
+        "class_limits": class_limits and [*map(float, class_limits)],
+    }
     listed, folder = read_cases(cases, keep_bad_rows=True), Path(output).absolute()
     shared = _shared_files(listed, model, parameters)
     runnable = [case for case in listed if not case.problem]
     at_once, cores = _share_machine(runnable, jobs, threads)
+    if not scheduler and (forest.design.ensembles or any(case.register for case in runnable)):
+        find_elastix(elastix)
     resources = {"threads": threads if scheduler else cores, "elastix": elastix and find_elastix(elastix)}
     _claim(folder, Path(cases), overwrite)
     names = _folder_names(listed)
@@ -111,7 +119,9 @@ def _share_machine(cases: Sequence[Case], jobs: int | None, threads: int | None)
 def _claim(folder: Path, case_list: Path, overwrite: bool) -> None:
     """Make sure that writing the table and the index destroys nothing."""
     if (folder / TABLE).resolve() == case_list.resolve():
-        raise InputError(f"The cohort's table would replace the case list {case_list}; choose another folder.")
+        raise InputError(
+            f"The cohort's table would replace the case list {case_list}; choose another folder."
+        )
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; name a folder for the cohort.")
     for path in (folder / TABLE, folder / INDEX):
@@ -157,4 +167,6 @@ def _row(case_id: str, folder: Path, answer: Answer) -> Row:
     try:
         return result_row(case_id, folder.name, Result(folder).summary)
     except InputError:
-        return failed_row(case_id, "Its result is not in the cohort's folder; use a disk that all workers share.")
+        return failed_row(
+            case_id, "Its result is not in the cohort's folder; use a disk that all workers share."
+        )

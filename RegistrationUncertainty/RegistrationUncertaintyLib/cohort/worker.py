@@ -14,15 +14,16 @@ import signal
 import subprocess
 import sys
 import threading
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from ..results.errors import UncertaintyError, explain
 from .case import Job, run_case
 
 _SECONDS_TO_CLEAN_UP = 10
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
 
 
 class Answer(NamedTuple):
@@ -44,7 +45,8 @@ class Workers:
         with self._lock:
             if self._closed:
                 return Answer(reason="The cohort was stopped.")
-            child = self._idle.pop() if self._idle else self._start()
+            self._idle = [child for child in self._idle if child.poll() is None]
+            child = self._idle.pop() if self._idle else self._start(job.resources["threads"])
         assert child.stdin and child.stdout
         try:
             print(json.dumps(asdict(job)), file=child.stdin, flush=True)
@@ -55,7 +57,8 @@ class Workers:
                 reason=f"Its process crashed or was killed (status {child.wait()}); "
                 "if memory ran out, run again with fewer jobs."
             )
-        self._idle.append(child)
+        with self._lock:
+            self._idle.append(child)
         return answer
 
     def close(self) -> None:
@@ -71,36 +74,43 @@ class Workers:
             child.kill()
             child.wait()
 
-    def _start(self) -> subprocess.Popen[str]:
+    def _start(self, threads: int | None) -> subprocess.Popen[str]:
         # Inside Slicer, or in a checkout, this package is not where a new Python would look.
         paths = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]
+        # Libraries would each take all cores, in every child.
+        limits = dict.fromkeys(_THREAD_LIMITS, str(threads)) if threads else {}
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))},
+            env=os.environ | limits | {"PYTHONPATH": os.pathsep.join(filter(None, paths))},
             text=True,
         )
         self._all.append(child)
         return child
 
 
-def run_alone(job: Job) -> Answer:
-    """One case in a child of its own: the task that a cluster's worker is given."""
-    with closing(Workers()) as workers:
-        return workers.run(job)
+_OF_THIS_PROCESS = Workers()
+
+
+def run_in_child(job: Job) -> Answer:
+    """The task that a cluster's worker is given. Its children stay for its next cases, and end with it."""
+    return _OF_THIS_PROCESS.run(job)
 
 
 def _serve() -> None:
     # Libraries print too, so answers get the real output to themselves.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
+    # On Windows, loading a library hangs while a thread waits on the standard input itself.
+    requests = os.fdopen(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     jobs: queue.Queue[str] = queue.Queue()
     # The terminal's signals reach the parent too, which then ends this process's input.
     for name in {"SIGINT", "SIGHUP"} & set(dir(signal)):
         signal.signal(getattr(signal, name), signal.SIG_IGN)
     signal.signal(signal.SIGTERM, _leave)
-    threading.Thread(target=_listen, args=(jobs,), daemon=True).start()
+    threading.Thread(target=_listen, args=(requests, jobs), daemon=True).start()
     while True:
         job = Job(**json.loads(jobs.get()))
         try:
@@ -111,9 +121,8 @@ def _serve() -> None:
         print(json.dumps(answer), file=answers, flush=True)
 
 
-def _listen(jobs: queue.Queue[str]) -> None:
-    # Not sys.stdin, whose lock this thread would hold against the interpreter's shutdown.
-    for line in os.fdopen(os.dup(0)):
+def _listen(requests: TextIO, jobs: queue.Queue[str]) -> None:
+    for line in requests:
         jobs.put(line)
     os.kill(os.getpid(), signal.SIGTERM)
 
