@@ -36,7 +36,12 @@ class Recipe:
 
 
 def register_residuals(
-    elastix: Elastix, pair: Pair, recipe: Recipe, seeds: Sequence[int], grid: Grid, finished: Callable[[int], None] = lambda count: None
+    elastix: Elastix,
+    pair: Pair,
+    recipe: Recipe,
+    seeds: Sequence[int],
+    grid: Grid,
+    finished: Callable[[int], None] = lambda count: None,
 ) -> list[Array | ElastixError]:
     """For each seed, the displacement T(x + r) − x on ``grid`` in LPS mm, or why the run failed."""
     size = [n for n in pair.grid.shape[::-1] if n > 1]
@@ -46,7 +51,10 @@ def register_residuals(
     )
     starts = [_perturbation(size, recipe, seed) if recipe.perturbation_mm else None for seed in seeds]
     options = {"levels": recipe.levels, "iterations": recipe.iterations, "samples": recipe.samples}
-    maps = [bspline_map(size, recipe.grid_mm, seed=s, **options) | {"HowToCombineTransforms": "Add"} for s in seeds]
+    maps = [
+        bspline_map(size, recipe.grid_mm, seed=s, **options) | {"HowToCombineTransforms": "Add"}
+        for s in seeds
+    ]
     runs = [Run(fixed, moving, [one], mask, start) for one, start in zip(maps, starts, strict=True)]
     results: list[Array | ElastixError] = []
     for outcome, start in zip(elastix.run(runs, finished), starts, strict=True):

@@ -69,8 +69,8 @@ DESIGNS = {
     "paper": Design(
         ("linear", "assessed", "jacobian", "mind"),
         (
-            Ensemble("linear", 20, Recipe(iterations=300)),
-            Ensemble("assessed", 20, Recipe(levels=1, iterations=300)),
+            Ensemble("linear", 20, Recipe()),
+            Ensemble("assessed", 20, Recipe(levels=1)),
         ),
         mean_boxes=tuple(range(2, 61, 2)),
         max_boxes=tuple(range(2, 61, 2)),

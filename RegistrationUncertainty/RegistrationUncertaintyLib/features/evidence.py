@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cache as once
 from functools import cached_property
 
 import numpy as np
 
-from ..elastix.driver import start_elastix
+from ..elastix.driver import Elastix, start_elastix
 from ..posteriors.ensembles import Ensemble, run_ensemble
 from ..posteriors.search import SecondOpinion, search
 from ..results.grid import Array
@@ -17,8 +19,9 @@ from ..results.posterior import Posterior
 from ..results.settings import Progress, silent
 from ..results.working_grid import at_nodes
 from ..working.displacement import length
-from ..working.filters import gaussian, resize
+from ..working.filters import resize
 from ..working.pair import Pair
+from .anatomy import anatomy_of, structure_of
 from .cache import Cache
 from .design import GROUPS, Design, is_length
 from .histograms import histogram_variation
@@ -58,18 +61,18 @@ class Evidence:
     @cached_property
     def ensembles(self) -> dict[str, Posterior]:
         """By their start."""
-        return {ensemble.start: self._ensemble(ensemble) for ensemble in self.design.ensembles}
+        with ExitStack() as stack:
+            # Starting the processes costs as much as a member, and cached members need none.
+            driver = once(lambda: stack.enter_context(start_elastix(self.elastix)))
+            return {ensemble.start: self._ensemble(ensemble, driver) for ensemble in self.design.ensembles}
 
     @cached_property
     def structure(self) -> Array:
-        """On the lattice: the fixed scan's contrast at fine scale, relative to its typical value."""
-        detail = resize(np.abs(self.pair.fixed - gaussian(self.pair.fixed, 1)), self.pair.lattice.shape)
-        return detail / (np.mean(detail[detail >= 0.5 * detail.mean()]) + np.float32(1e-9))
+        return structure_of(self.pair)
 
     @cached_property
     def anatomy(self) -> Array:
-        """The nodes that both scans cover and that are not empty background."""
-        return at_nodes(self.pair.overlap) & ((self.structure > 0.25) | (at_nodes(self.pair.fixed) > 0.15))
+        return anatomy_of(self.pair, self.structure)
 
     def mother(self, name: str) -> Array:
         """A mother feature: on the working grid if the design is voxelwise, or else on the lattice."""
@@ -81,7 +84,9 @@ class Evidence:
     def in_mm(self) -> dict[str, Array]:
         """All the mother features of the design, with lengths in real mm."""
         names = (name for group in self.design.groups for name in GROUPS[group])
-        return {name: self.mother(name) * np.float32(self.pair.scale if is_length(name) else 1) for name in names}
+        return {
+            name: self.mother(name) * np.float32(self.pair.scale if is_length(name) else 1) for name in names
+        }
 
     def features(self, names: Sequence[str]) -> Array:
         """Pooled features, (features,) + lattice."""
@@ -103,7 +108,7 @@ class Evidence:
             return pair.jacobian
         return self.structure if name == "structure" else self.opinion.findings[name]
 
-    def _ensemble(self, ensemble: Ensemble) -> Posterior:
+    def _ensemble(self, ensemble: Ensemble, driver: Callable[[], Elastix]) -> Posterior:
         work = [e.members * e.recipe.levels for e in self.design.ensembles]
         before = sum(work[: self.design.ensembles.index(ensemble)])
 
@@ -116,8 +121,7 @@ class Evidence:
             if ensemble.start == "search":
                 start = self.pair.under(self.opinion.displacement)
             finished(0)
-            with start_elastix(self.elastix) as elastix:
-                return {"members": run_ensemble(elastix, start, ensemble, self.seed, finished)}
+            return {"members": run_ensemble(driver(), start, ensemble, self.seed, finished)}
 
         cache = (ensemble.start == "linear" and self.linear_cache) or self.cache
         members = cache.get("members", (ensemble, self.seed), run)["members"]

@@ -68,12 +68,26 @@ def _pool_lines(lines: Array, width: int, maximum: bool, stride: int, out: Array
                 back = size - 1 - n
                 ahead, behind = lines[outer, n, first:], lines[outer, back, first:]
                 _join(ahead, heads[n - 1], n % width > 0, maximum, heads[n], count)
-                _join(behind, tails[(back + 1) % size], n > 0 and (back + 1) % width > 0, maximum, tails[back], count)
+                _join(
+                    behind,
+                    tails[(back + 1) % size],
+                    n > 0 and (back + 1) % width > 0,
+                    maximum,
+                    tails[back],
+                    count,
+                )
             for node in range(out.shape[1]):
                 start = node * stride + stride // 2 - lead
                 low, high = max(start, 0), min(start + width, size) - 1
                 target, split = out[outer, node, first:], low // width != high // width
-                _join(tails[low] if split or low % width else heads[high], heads[high], split, maximum, target, count)
+                _join(
+                    tails[low] if split or low % width else heads[high],
+                    heads[high],
+                    split,
+                    maximum,
+                    target,
+                    count,
+                )
                 if not maximum:
                     for i in range(count):
                         target[i] /= high - low + 1

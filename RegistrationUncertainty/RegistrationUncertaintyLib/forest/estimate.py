@@ -11,7 +11,7 @@ from ..results.working_grid import CELL
 from .gross_errors import gross_error
 from .model import Model
 
-_SHARES_TO_WARN = {"folded": 0.005, "border": 0.05, "unfamiliar": 0.05}
+_SHARES_TO_WARN = {"folded": 0.005, "border": 0.1, "unfamiliar": 0.05}
 _WARNINGS = {
     "folded": "The transform folds in {:.1%} of the anatomy; contours and dose cannot be trusted there.",
     "border": "The search reached its limit in {:.0%} of the anatomy; the error there may exceed the map's.",

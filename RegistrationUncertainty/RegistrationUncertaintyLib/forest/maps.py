@@ -44,7 +44,11 @@ def write_maps(result: Result, assessed: Volume | None = None) -> None:
     for values in (error, p90):
         np.copyto(values, np.float32(np.nan), where=unassessed)
     quality = classify(error, p90, limits)
-    for name, values in {folder.PREDICTED_ERROR: error, folder.ERROR_P90: p90, folder.QUALITY: quality}.items():
+    for name, values in {
+        folder.PREDICTED_ERROR: error,
+        folder.ERROR_P90: p90,
+        folder.QUALITY: quality,
+    }.items():
         # The old file may be a hard link to an earlier result's, or memory-mapped.
         (result.path / name).unlink(missing_ok=True)
         write_nrrd(result.path / name, Volume(values, assessed.grid))
@@ -105,7 +109,7 @@ def _around(assessed: Volume, grid: Grid) -> Array:
 
 
 def _worst_regions(result: Result, quantiles: Volume, assessed: Volume, poor: float) -> list[dict[str, Any]]:
-    """The connected parts of the worst tenth of the anatomy, as far as it is poor or wrong; highest first."""
+    """The connected parts of the worst tenth of the anatomy, as far as it is poor or wrong; gravest first."""
     error, lattice = quantiles.array[..., 1], quantiles.grid
     counted = nearest(assessed, lattice) & (result.volume(folder.ANATOMY).array > 0)
     if not counted.any():
@@ -115,7 +119,7 @@ def _worst_regions(result: Result, quantiles: Volume, assessed: Volume, poor: fl
     nodes = np.flatnonzero(bad)
     nodes = nodes[np.argsort(-error.flat[nodes], kind="stable")]
     _, peaks, sizes = np.unique(labels.flat[nodes], return_index=True, return_counts=True)
-    # A single node at the edge of the view should not push a failed organ off the list.
+    # A single node at the edge of the view should not outrank a failed organ.
     chosen = np.argsort(-error.flat[nodes[peaks]] * np.cbrt(sizes), kind="stable")[:_MOST_REGIONS]
     return [
         {
@@ -123,5 +127,5 @@ def _worst_regions(result: Result, quantiles: Volume, assessed: Volume, poor: fl
             "peak_mm": float(error.flat[nodes[peaks[n]]]),
             "volume_ml": float(sizes[n] * lattice.voxel_volume / 1000),
         }
-        for n in chosen[np.argsort(peaks[chosen])]
+        for n in chosen
     ]

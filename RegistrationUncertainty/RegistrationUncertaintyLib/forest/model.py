@@ -30,17 +30,21 @@ _MOST_BYTES = 500e6
 class Calibration:
     """``widening`` stretches the trees' quantiles about their centre.
 
-    No correspondence is sharper than the voxels, which generated training cases do not show. So the
-    maps add ``floor_mm`` in quadrature, and the 90th percentile ``margin_mm`` on top. Both are nominal.
+    The rest is what generated training cases do not show. Real tissue hides more error where the trees
+    are unsure, so the prediction moves the share ``lean`` of the way to the 90th percentile. No
+    correspondence is sharper than the voxels, so all add ``floor_mm`` in quadrature, and the 90th
+    percentile ``margin_mm`` on top. Both are nominal.
     """
 
     widening: float = 1.0
+    lean: float = 0.0
     floor_mm: float = 0.0
     margin_mm: float = 0.0
 
     def resolved(self, quantiles: Array) -> Array:
         """The trees' ``quantiles`` (..., 3) as the maps show them. Both are in nominal mm."""
-        return np.hypot(quantiles, np.float32(self.floor_mm)) + np.array([0, 0, self.margin_mm], np.float32)
+        leaning = quantiles @ np.array([[1, 0, 0], [0, 1 - self.lean, 0], [0, self.lean, 1]], np.float32)
+        return np.hypot(leaning, np.float32(self.floor_mm)) + np.array([0, 0, self.margin_mm], np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +82,9 @@ class Model:
         """Which of the N samples have a feature far beyond the values seen in training."""
         slack = 0.5 * np.ptp(self.ranges, axis=1)
         found = np.zeros(features.shape[1], bool)
-        for values, low, high in zip(features, self.ranges[:, 0] - slack, self.ranges[:, 1] + slack, strict=True):
+        for values, low, high in zip(
+            features, self.ranges[:, 0] - slack, self.ranges[:, 1] + slack, strict=True
+        ):
             found |= (values < low) | (values > high)
         return found
 
@@ -143,4 +149,6 @@ def _model(header: dict[str, Any], trees: Trees) -> Model:
         raise ValueError("its trees do not fit its features")
     ranges = np.array(header["ranges"], np.float32).reshape(len(features), 2)
     calibration = Calibration(**{key: float(value) for key, value in header["calibration"].items()})
-    return Model(header["preset"], design, features, trees, ranges, header["centre"], calibration, header["training"])
+    return Model(
+        header["preset"], design, features, trees, ranges, header["centre"], calibration, header["training"]
+    )

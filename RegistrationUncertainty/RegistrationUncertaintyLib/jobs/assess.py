@@ -103,7 +103,9 @@ def assess(
             mask = None if fixed_mask is None else read_mask(fixed_mask)
             labels = None if moving_labels is None else read_structures(moving_labels, "moving label map")
             dose = None if moving_dose is None else read_dose(moving_dose)
-            landmarks = check_landmarks and read_landmark_pairs(check_landmarks[0], check_landmarks[1], *grids)
+            landmarks = check_landmarks and read_landmark_pairs(
+                check_landmarks[0], check_landmarks[1], *grids
+            )
             if labels or dose:
                 from ..fields.propagation import Request
 
@@ -115,7 +117,9 @@ def assess(
             if register:
                 from ..elastix.register import register as run_registration
 
-                mapping = run_registration(*scans.values(), stages, elastix, seed, within(progress, 0.05, start))  # type: ignore[call-arg]
+                mapping = run_registration(
+                    *scans.values(), stages, elastix, seed, within(progress, 0.05, start)
+                )  # type: ignore[call-arg]
                 with writing(path / folder.TRANSFORM):
                     sitk.WriteTransform(mapping, path / folder.TRANSFORM)
             pair = Pair.of(scans.pop("fixed"), scans.pop("moving"), mapping)
@@ -142,7 +146,9 @@ def assess(
             if labels or dose:
                 from ..fields.propagation import propagate_into
 
-                propagate_into(result, labels=labels, dose=dose, seed=seed, progress=within(progress, 0.88, 0.98))
+                propagate_into(
+                    result, labels=labels, dose=dose, seed=seed, progress=within(progress, 0.88, 0.98)
+                )
             result.write_summary()
             progress("Writing the report", 0.98)
             write_page(result)
@@ -185,7 +191,9 @@ def _write_state(path: Path, evidence: Evidence, found: Estimate, with_features:
     if with_features:
         arrays |= {f"{folder.FEATURES}/{name}.nrrd": values for name, values in evidence.in_mm().items()}
     for name, array in arrays.items():
-        write_nrrd(path / name, Volume(array, pair.grid if array.shape[:3] == pair.grid.shape else pair.lattice))
+        write_nrrd(
+            path / name, Volume(array, pair.grid if array.shape[:3] == pair.grid.shape else pair.lattice)
+        )
 
 
 def _summary(
@@ -193,7 +201,9 @@ def _summary(
 ) -> dict[str, Any]:
     members = sum(ensemble.members for ensemble in model.design.ensembles)
     failed = members - sum(map(len, evidence.ensembles.values()))
-    failures = [f"{failed} of {members} elastix runs failed; the prediction rests on the others."] * (failed > 0)
+    failures = [f"{failed} of {members} elastix runs failed; the prediction rests on the others."] * (
+        failed > 0
+    )
     libraries = {"numpy": np.__version__, "numba": numba.__version__, "SimpleITK": sitk.__version__}
     return {
         "format_version": folder.FORMAT_VERSION,

@@ -172,7 +172,10 @@ def _send(
     for stride in strides:
         for distance in range(1, 3):
             price = np.int16(step * distance)
-            before, after = buffers[side, margin - stride * distance :], buffers[side, margin + stride * distance :]
+            before, after = (
+                buffers[side, margin - stride * distance :],
+                buffers[side, margin + stride * distance :],
+            )
             current, side = buffers[side, margin:], 1 - side
             target = buffers[side, margin:]
             for i in range(count):

@@ -108,7 +108,9 @@ def walker_posterior(pair: Pair, answer: Array, radius: int = 2) -> Posterior:
     around = pair.under(answer)
     costs = Match.of(_described(pair.fixed, pair.in_fixed, pair.grid.shape), around).costs(radius)
     values, steps = _listed(costs)
-    weights = random_walker(resize(pair.fixed, pair.lattice.shape), values, temperature=_TEMPERATURE, **_WALKER)
+    weights = random_walker(
+        resize(pair.fixed, pair.lattice.shape), values, temperature=_TEMPERATURE, **_WALKER
+    )
     shifts = (np.broadcast_to(step, pair.at_nodes.shape) for step in pair.to_lps(steps))
     deviations = np.stack([around.after(shift, pair.lattice) - pair.at_nodes for shift in shifts])
     return Posterior(pair.lattice, deviations, np.ascontiguousarray(np.moveaxis(weights, -1, 0)))
@@ -187,9 +189,14 @@ def _between_steps(costs: Costs, index: Array) -> Array:
     steps = (index - costs.radius).astype(np.float32)
     middle = gaussian(costs.at(index), 0.7)
     for axis in np.flatnonzero(costs.radius):
-        beside = (np.clip(index + side * np.eye(3, dtype=int)[axis], 0, 2 * np.array(costs.radius)) for side in (-1, 1))
+        beside = (
+            np.clip(index + side * np.eye(3, dtype=int)[axis], 0, 2 * np.array(costs.radius))
+            for side in (-1, 1)
+        )
         low, high = (gaussian(costs.at(neighbour), 0.7) for neighbour in beside)
-        steps[..., axis] += np.clip((low - high) / (2 * np.maximum(np.maximum(low, high) - middle, 10)), -0.5, 0.5)
+        steps[..., axis] += np.clip(
+            (low - high) / (2 * np.maximum(np.maximum(low, high) - middle, 10)), -0.5, 0.5
+        )
     return steps
 
 

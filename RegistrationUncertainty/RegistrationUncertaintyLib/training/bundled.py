@@ -75,7 +75,9 @@ def main() -> None:
     parser.add_argument("--presets", nargs="+", choices=PRESETS, default=PRESETS)
     options = parser.parse_args()
     for preset in options.presets:
-        table = bundled_table(options.data, options.cache, preset, lambda stage, done: print(stage, flush=True))
+        table = bundled_table(
+            options.data, options.cache, preset, lambda stage, done: print(stage, flush=True)
+        )
         fit_model(table, preset, 0, CREDITS).save(BUNDLED / f"{preset}.npz")
 
 

@@ -79,8 +79,13 @@ def generated_cases(
 
 
 def listed_cases(cases: Sequence[Case], cache: Cache) -> list[KnownCase]:
-    """Cases with landmark pairs or a true transform. Without a patient, the fixed scan stands for one."""
+    """Cases with landmark pairs or a true transform. Without a patient, the fixed scan stands for one.
+
+    As in the 2016 paper, the registrations of one pair share the ensemble that starts from a linear
+    transform: that of the first one listed. It is by far the dearest part.
+    """
     known = []
+    firsts: dict[tuple[str, ...], Cache] = {}
     for case in cases:
         truth = [path for path in (case.fixed_landmarks, case.moving_landmarks, case.true_transform) if path]
         if not truth or case.register:
@@ -91,7 +96,8 @@ def listed_cases(cases: Sequence[Case], cache: Cache) -> list[KnownCase]:
         files = [checksum(path) for path in (case.fixed, case.moving, case.transform) if path]
         own = cache.within("case", *files, *filter(None, [case.field_convention]))
         identity = [checksum(path) for path in truth]
-        known.append(KnownCase(case.id, case.patient or files[0], partial(_listed, case), own, identity))
+        shared, patient = firsts.setdefault(tuple(files[:2]), own), case.patient or files[0]
+        known.append(KnownCase(case.id, patient, partial(_listed, case), own, identity, shared))
     return known
 
 
@@ -99,7 +105,9 @@ def _true_pair(source: Source, rng: np.random.Generator, cache: Cache) -> Pair:
     def simulate() -> dict[str, Array]:
         scans = simulate_pair(source.load(rng), rng)
         volumes = vars(scans).items()
-        return {name: v.array for name, v in volumes} | {f"{name}_affine": v.grid.affine for name, v in volumes}
+        return {name: v.array for name, v in volumes} | {
+            f"{name}_affine": v.grid.affine for name, v in volumes
+        }
 
     stored = cache.get("scans", None, simulate)
     fixed, moving, truth = (

@@ -17,7 +17,7 @@ from ..results.grid import Array
 from ..working.parallel import thread_count
 from .table import Table
 
-RESOLUTION = {"floor_mm": 1.0, "margin_mm": 0.8}
+REALITY_GAP = {"lean": 0.12, "floor_mm": 1.0, "margin_mm": 0.8}
 """The only constants set on real landmarks: how much of their error generated cases cannot show."""
 
 _OURS = {"n_estimators": 48, "max_leaf_nodes": 1500, "min_samples_leaf": 20, "max_features": 0.25}
@@ -57,7 +57,7 @@ def model_of(forest: RandomForestRegressor, table: Table, preset: str, sources: 
         trees=replace(trees, feature=renumbered),
         ranges=np.column_stack([table.features.min(axis=1), table.features.max(axis=1)])[used],
         centre="mean" if preset == "paper" else "median",
-        calibration=Calibration(**RESOLUTION) if table.generated.all() else Calibration(),
+        calibration=Calibration(**REALITY_GAP) if table.generated.all() else Calibration(),
         training=training,
     )
 

@@ -84,7 +84,9 @@ def _demons(start: Pair) -> Array:
     axes = np.flatnonzero(np.array(start.grid.shape) > 1)
     for factor in (4, 2):
         shape = tuple(max(n // factor, min(n, 2)) for n in start.grid.shape)
-        fixed, warped = (sitk.GetImageFromArray(resize(a, shape).squeeze()) for a in (start.fixed, start.warped))
+        fixed, warped = (
+            sitk.GetImageFromArray(resize(a, shape).squeeze()) for a in (start.fixed, start.warped)
+        )
         demons = sitk.FastSymmetricForcesDemonsRegistrationFilter()
         demons.SetNumberOfIterations(30)
         demons.SetStandardDeviations(1.5)

@@ -34,15 +34,21 @@ def simulate_pair(anatomy: Anatomy, rng: np.random.Generator) -> ScanPair:
     # A slight turn gives both scans interpolation, and each another lattice.
     turn = Rotation.from_rotvec(rng.normal(0, 0.03, 3) * (min(view.shape) > 16)).as_matrix()
     shift = (truth.mean(axis=(0, 1, 2)) + rng.normal(0, 4 * unit, 3)) * (min(view.shape) > 16)
-    other = Grid.from_axes(view.shape, turn @ view.axes, view.centre + shift + turn @ (view.origin - view.centre))
+    other = Grid.from_axes(
+        view.shape, turn @ view.axes, view.centre + shift + turn @ (view.origin - view.centre)
+    )
     voxels = [_voxel(view, rng, unit) for _ in range(2)]
     noise = np.exp(rng.uniform(np.log(0.15), np.log(1.5)))
     fixed = _acquire(Volume(resample(anatomy.first, view, truth), view), voxels[0], noise, rng, unit)
     moving = Volume(resample(anatomy.second, other), other)
-    return ScanPair(fixed, _acquire(moving, voxels[int(rng.random() < 0.3)], noise, rng, unit), Volume(truth, view))
+    return ScanPair(
+        fixed, _acquire(moving, voxels[int(rng.random() < 0.3)], noise, rng, unit), Volume(truth, view)
+    )
 
 
-def known_deformation(grid: Grid, rng: np.random.Generator, unit: float = 1, organ: Volume | None = None) -> Array:
+def known_deformation(
+    grid: Grid, rng: np.random.Generator, unit: float = 1, organ: Volume | None = None
+) -> Array:
     """Displacements on ``grid`` in LPS mm, from under 1 to about 40 times ``unit``; half of them slide."""
     size = np.exp(rng.uniform(np.log(0.5), np.log(11)))
     field = size * smooth_noise(rng, grid, rng.uniform(35, 60) * unit, 3)
@@ -76,7 +82,9 @@ def _view(volume: Volume, rng: np.random.Generator, unit: float) -> Grid:
     size = np.minimum(shape, np.ceil(_VIEW_MM * unit * rng.uniform(0.7, 1, 3) / grid.spacing)).astype(int)
     first = np.clip(centre - size / 2, 0, shape - size).astype(int)
     box = grid.crop([slice(start, start + count) for start, count in zip(first, size, strict=True)])
-    return box.resized(np.where(size > 1, np.ceil(size * grid.spacing / (1.2 * unit)), 1).astype(int).tolist())
+    return box.resized(
+        np.where(size > 1, np.ceil(size * grid.spacing / (1.2 * unit)), 1).astype(int).tolist()
+    )
 
 
 def _voxel(view: Grid, rng: np.random.Generator, unit: float) -> Array:

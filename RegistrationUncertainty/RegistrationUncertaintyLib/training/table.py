@@ -86,5 +86,11 @@ def _measure(
         identity = (case.truth_identity, names, design.ensembles_behind(group), seed)
         features.append(case.cache.get(group, identity, partial(group_values, names))["values"])
     rows = case.cache.get("truth", case.truth_identity, truth)
-    rows |= {"generated": np.array(case.generated), "case": np.array(case.id), "patient": np.array(case.patient)}
-    return {"features": np.vstack(features)} | {k: np.broadcast_to(v, rows["errors"].shape) for k, v in rows.items()}
+    rows |= {
+        "generated": np.array(case.generated),
+        "case": np.array(case.id),
+        "patient": np.array(case.patient),
+    }
+    return {"features": np.vstack(features)} | {
+        k: np.broadcast_to(v, rows["errors"].shape) for k, v in rows.items()
+    }

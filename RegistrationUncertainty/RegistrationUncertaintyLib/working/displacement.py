@@ -80,7 +80,9 @@ def bspline_field(coefficients: Array, positions: list[Array]) -> Array:
     matrices: list[Array | None] = []
     for count, position in zip(coefficients.shape, positions, strict=False):
         d = np.abs(position[:, None] - np.arange(count))
-        matrices.append(np.maximum(2 - d, 0) ** 3 / 6 - np.maximum(1 - d, 0) ** 3 * 2 / 3 if count > 1 else None)
+        matrices.append(
+            np.maximum(2 - d, 0) ** 3 / 6 - np.maximum(1 - d, 0) ** 3 * 2 / 3 if count > 1 else None
+        )
     return apply_matrices(coefficients, matrices)
 
 
