@@ -1,6 +1,6 @@
 """The scene logic beside the command: time, memory, the probe, and whether their maps agree.
 
-    python Testing/benchmarks/scene_logic.py [lung] [ct] [--preset quick] [--repeats 3]
+    python Testing/benchmarks/scene_logic.py [lung] [ct] [--transform demons.nrrd] [--preset quick]
 
 The command is timed as a whole process. The logic is timed from the call until the nodes are in the scene,
 since Slicer has loaded itself and the volumes before. Its memory includes both.
@@ -69,12 +69,12 @@ def measured(rows, with_self):
     rows.append((time.perf_counter() - wall, sum(os.times()[:4]) - cpu, max(peak) / 1e9))
 
 
-def compare(name, preset, repeats, folder):
+def compare(name, tool, preset, repeats, folder):
     pair, output = PAIRS[name], folder / "result"
     scans = [pair / "fixed.nrrd", pair / "moving.nrrd"]
     if name == "ct":
         scans = [enlarged(path, folder / path.name, seed) for seed, path in enumerate(scans, 1)]
-    path = pair / "transforms" / "elastix_10mm.h5"
+    path = pair / "transforms" / tool
     command = [sys.executable, "-m", "RegistrationUncertaintyLib", "assess", *scans, "--transform", path]
     command += ["--preset", preset, "-o", output, "--overwrite"]
     scene = new_scene()
@@ -98,24 +98,23 @@ def compare(name, preset, repeats, folder):
         logic.remove(result)
         del result
 
-    print(f"{name}, {preset}: medians of {repeats}")
+    print(f"{name}, {tool}, {preset}: medians of {repeats}")
     medians = {caller: np.median(rows, axis=0) for caller, rows in times.items()}
     for caller, (wall, cpu, memory) in medians.items():
         print(f"  {caller:12} {wall:6.2f} s {cpu:6.2f} CPU s {memory:5.2f} GB")
     print("  ratio        {:6.2f}   {:6.2f}".format(*medians["scene logic"] / medians["command"]))
     print(f"  slowest probe {max(probes):.3f} s")
     for under, mm in differences.items():
-        print(
-            f"  largest difference at the landmarks, moving {'under' if under else 'not under'} T: {mm:.4f} mm"
-        )
+        print(f"  largest landmark difference, moving {'under' if under else 'not under'} T: {mm:.4f} mm")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("pairs", nargs="*", default=list(PAIRS), help="lung, ct")
+    parser.add_argument("--transform", default="elastix_10mm.h5", help="one of the pair's frozen ones")
     parser.add_argument("--preset", default="quick")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     for name in arguments.pairs:
         with tempfile.TemporaryDirectory() as folder:
-            compare(name, arguments.preset, arguments.repeats, Path(folder))
+            compare(name, arguments.transform, arguments.preset, arguments.repeats, Path(folder))

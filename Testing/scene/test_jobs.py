@@ -22,7 +22,8 @@ from RegistrationUncertaintyLib.results.phantom import make_phantom
 from RegistrationUncertaintyLib.scene import AssessmentLogic, nodes
 
 scene, phantom = new_scene(slice_views=False), make_phantom(24, 5)
-job = AssessmentLogic(scene).startAssess(*(nodes.add_volume(scene, v, "V") for v in (phantom.fixed, phantom.moving)))
+scans = [nodes.add_volume(scene, scan, "Scan") for scan in (phantom.fixed, phantom.moving)]
+job = AssessmentLogic(scene).startAssess(*scans)
 print(job.pid, flush=True)
 time.sleep(600)
 """

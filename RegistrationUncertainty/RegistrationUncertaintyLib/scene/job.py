@@ -61,7 +61,7 @@ class Job(Generic[T]):
         try:
             while not self.poll():
                 progress(self.stage, self.done)
-                time.sleep(0.01)
+                time.sleep(0.02)
         finally:
             self.cancel()
         if not self._results:

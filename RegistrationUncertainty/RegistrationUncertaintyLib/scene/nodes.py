@@ -1,5 +1,6 @@
 """Arrays on LPS grids to MRML nodes, which are in RAS, and back."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,10 @@ def image_data(array: Array, image: Node = None) -> Node:
     image.SetDimensions(array.shape[2::-1])
     # VTK's type ids depend on the platform, so an empty array is asked for this one.
     image.AllocateScalars(numpy_to_vtk(np.empty(0, array.dtype)).GetDataType(), int(np.prod(array.shape[3:])))
-    vtk_to_numpy(image.GetPointData().GetScalars()).reshape(array.shape)[...] = array
+    voxels = vtk_to_numpy(image.GetPointData().GetScalars()).reshape(array.shape)
+    # Most of a large copy's time goes into touching new memory, which cores can do side by side.
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(np.copyto, np.array_split(voxels, 4), np.array_split(array, 4)))
     return image
 
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import slicer
 import vtk
-from vtk.util.numpy_support import vtk_to_numpy
+from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 from ..results.errors import InputError
-from ..results.grid import Array, Grid, Volume
-from .nodes import RAS_TO_LPS_MATRIX, Node, ijk_to_ras, image_data, lps_points, vtk_points
+from ..results.grid import RAS_TO_LPS, Array, Grid, Volume
+from .nodes import RAS_TO_LPS_MATRIX, Node, ijk_to_ras, image_data
 
 
 @dataclass(frozen=True)
@@ -58,15 +58,18 @@ class Route:
         return bool(slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(self.transform))
 
     def __call__(self, points: Array) -> Array:
-        return _mapped(self.transform, points)
+        return _mapped(self.transform, points * RAS_TO_LPS) * RAS_TO_LPS
 
     def displacements(self, grid: Grid) -> Array:
         """Where each voxel centre goes, less where it is: ``grid.shape`` + (3,), LPS mm, float32."""
         transform, out = self.transform, np.empty((*grid.shape, 3), np.float32)
+        in_ras = moved(grid, RAS_TO_LPS_MATRIX)
         # Slice by slice, the points stay in the processor's cache.
         for k in range(len(out)):
-            points = grid.crop([slice(k, k + 1), slice(None), slice(None)]).points()[0]
-            out[k] = _mapped(transform, points) - points
+            points = in_ras.crop([slice(k, k + 1), slice(None), slice(None)]).points()[0]
+            np.subtract(_mapped(transform, points), points, out=out[k])
+            out[k, ..., 0] *= -1
+            out[k, ..., 1] *= -1
         return out
 
     def fit(self, points: Array) -> Array:
@@ -128,11 +131,13 @@ def _require_invertible(link: Node) -> None:
             raise InputError(f"'{link.GetName()}' flattens space or holds NaN; correct its matrix.")
 
 
-def _mapped(transform: Node, points: Array) -> Array:
-    mapped = vtk.vtkPoints()
+def _mapped(transform: Node, ras: Array) -> Array:
+    given, mapped = vtk.vtkPoints(), vtk.vtkPoints()
+    given.SetData(numpy_to_vtk(ras.reshape(-1, 3)))
     mapped.SetDataTypeToDouble()
-    transform.TransformPoints(vtk_points(points), mapped)
-    return lps_points(mapped).reshape(np.shape(points))
+    mapped.Allocate(given.GetNumberOfPoints())
+    transform.TransformPoints(given, mapped)
+    return vtk_to_numpy(mapped.GetData()).reshape(ras.shape)
 
 
 def _between_indices(target: Grid, route: Route, source: Grid) -> Node:

@@ -17,7 +17,7 @@ _CONVERSION_GRID = slicer.vtkSegmentationConverter.GetReferenceImageGeometryPara
 
 @dataclass(frozen=True)
 class Segment:
-    """The voxels of ``layer`` that equal ``value``. ``color`` is RGB, 0 to 1, or empty to let the job choose."""
+    """The voxels of ``layer`` that equal ``value``. ``color`` is RGB, 0 to 1; empty lets the job choose."""
 
     id: str
     name: str

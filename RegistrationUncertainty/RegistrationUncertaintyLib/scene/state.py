@@ -9,6 +9,8 @@ from __future__ import annotations
 import json
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -59,7 +61,7 @@ class State(Result):
     @classmethod
     def create(cls, scene: Node, name: str, folder: Path, notes: dict[str, Any], parent: Node) -> State:
         """Take in a result folder, under a new subject hierarchy folder and the transform ``parent``."""
-        mesh = _mesh({name: np.fromfile(path, np.uint8) for name, path in _listed(folder).items()}, notes)
+        mesh = _mesh(_read(_listed(folder)), notes)
         name = scene.GenerateUniqueName(name)
         node = add_node(scene, "vtkMRMLModelNode", f"{name} state")
         node.SetAttribute(ROLE, STATE)
@@ -89,14 +91,13 @@ class State(Result):
     def take_back(self, folder: Path, stamps: dict[str, int]) -> set[str]:
         """Replace the files by those of a lent folder. Returns the names of the new and the changed."""
         paths = _listed(folder)
-        changed = {name for name, path in paths.items() if path.stat().st_mtime != stamps.get(name)}
-        self.files = {
-            name: np.fromfile(path, np.uint8) if name in changed else self.files[name]
-            for name, path in paths.items()
-        }
+        changed = _read(
+            {name: path for name, path in paths.items() if path.stat().st_mtime != stamps.get(name)}
+        )
+        self.files = {name: (changed if name in changed else self.files)[name] for name in paths}
         self.summary = json.loads(self.files[SUMMARY].tobytes())
         self.store_notes()
-        return changed
+        return set(changed)
 
     def store_notes(self) -> None:
         self.node.SetAndObservePolyData(_mesh(self.files, self.notes))
@@ -188,6 +189,11 @@ def _file_under(folder: int, node: Node) -> None:
 
 def _listed(folder: Path) -> dict[str, Path]:
     return {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}
+
+
+def _read(paths: dict[str, Path]) -> dict[str, Array]:
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(paths, pool.map(partial(np.fromfile, dtype=np.uint8), paths.values()), strict=True))
 
 
 def _newer(node: Node) -> InputError:

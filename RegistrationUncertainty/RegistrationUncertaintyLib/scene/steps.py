@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from ..results import field_files
 from ..results.errors import InputError
 from ..results.folder import REPORT
 from ..results.grid import Volume
+from ..results.nrrd import write_nrrd
 from ..results.working_grid import working_grid
 from . import export, frames, load, shapes
 from .inputs import Inputs
@@ -32,11 +34,15 @@ def assess(worker: Worker, inputs: Inputs, options: dict[str, Any]) -> Steps[Nod
         # A registration starts from the current alignment, so the job gets the moving volume as it lies.
         notes["to_job"] = np.linalg.inv(alignment.fit(probes(fixed.grid))).tolist()
         moving = Volume(moving.array, moved(moving.grid, np.array(notes["to_job"])))
-    elif not options["register"]:
-        name = inputs.transform.GetName() if inputs.transform else "current alignment"
-        files["transform"] = export.write_alignment(worker, alignment, fixed.grid, name)
-    files["fixed"] = export.write_volume(worker, "fixed", inputs.fixed, fixed)
-    files["moving"] = export.write_volume(worker, "moving", inputs.moving, moving)
+    files["fixed"] = worker.file("fixed.nrrd", inputs.fixed.GetName())
+    files["moving"] = worker.file("moving.nrrd", inputs.moving.GetName())
+    # The scans are written while the transform is sampled. Only this thread touches the scene.
+    with ThreadPoolExecutor() as pool:
+        written = pool.map(write_nrrd, list(files.values()), (fixed, moving))
+        if not options["register"]:
+            name = inputs.transform.GetName() if inputs.transform else "current alignment"
+            files["transform"] = export.write_alignment(worker, alignment, fixed.grid, name)
+        list(written)
     if inputs.fixed_mask:
         files["fixed_mask"] = export.write_mask(worker, inputs.fixed_mask, inputs.mask_segment, inputs.fixed)
     files |= _write_propagated(worker, inputs, notes)
