@@ -8,6 +8,7 @@ from RegistrationUncertaintyLib.results import folder
 from RegistrationUncertaintyLib.results.grid import Grid, Volume
 from RegistrationUncertaintyLib.results.nrrd import write_nrrd
 from RegistrationUncertaintyLib.results.posterior import Posterior
+from RegistrationUncertaintyLib.results.sampling import Calibration, Sampling
 from RegistrationUncertaintyLib.results.settings import CLASS_LIMITS, classify
 from RegistrationUncertaintyLib.results.working_grid import lattice_of, working_grid
 
@@ -43,7 +44,15 @@ def circle_and_ellipse():
 
 
 def designed_result(
-    path, fixed, *, shift=(0, 0, 0), residual=(0, 0, 0), error=(0.5, 1, 2), assessed=True, moving=None
+    path,
+    fixed,
+    *,
+    shift=(0, 0, 0),
+    residual=(0, 0, 0),
+    error=(0.5, 1, 2),
+    floor=0,
+    assessed=True,
+    moving=None,
 ):
     """A result whose transform, residual and error quantiles are the same everywhere on the grid ``fixed``."""
     working = working_grid(fixed)
@@ -67,8 +76,17 @@ def designed_result(
     }
     for name, volume in volumes.items():
         write_nrrd(path / name, volume)
-    folder.write_summary(path, {"format_version": folder.FORMAT_VERSION, "seed": 0, "warnings": []})
+    summary = {"format_version": folder.FORMAT_VERSION, "seed": 0, "settings": {"error_floor_mm": floor}}
+    folder.write_summary(path, summary)
     return folder.Result(path)
+
+
+def rigid_noise(samples=64):
+    """Each field shifts everything alike, by the residual and a tenth of the error's 10 to 90% range."""
+    calibration = Calibration(
+        doubt=0, width=0.1, unexplained=0, directed=0, tail=0, floor=0, correlation_mm=1e4
+    )
+    return Sampling(samples=samples, calibration=calibration)
 
 
 def ball(grid, centre, radius):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from fields_examples import ball, designed_result, on_grid, write_segmentation
+from fields_examples import ball, designed_result, on_grid, rigid_noise, write_segmentation
 from scipy.stats import entropy, norm
 
 import RegistrationUncertaintyLib as ru
@@ -19,11 +19,6 @@ X = GRID.points()[..., 0]
 RAMP = Volume(np.float32(X + 40), GRID)
 
 
-def gaussian_noise(sigma, samples=64, correlation=1e4):
-    """Each field shifts everything alike, by ``sigma`` nominal mm per axis."""
-    return Sampling(samples=samples, calibration=Calibration(1, 0, 0, sigma, 0, correlation))
-
-
 def labels_of(array, grid=GRID):
     return read_structures(Volume(np.asarray(array) * 1, grid))
 
@@ -35,11 +30,11 @@ def fill(result, sampling=None, **inputs):
 
 def test_samples_have_the_centre_spread_and_correlation_that_they_are_given(tmp_path):
     result = designed_result(tmp_path, Grid.axial((60, 60, 60), 2.5), residual=(8, 0, 0), error=(3, 4, 8))
-    sampling = Sampling(samples=200, calibration=Calibration(0.5, 0.3, 1, 0, 0, 12))
+    sampling = Sampling(samples=200, calibration=Calibration(1.6, 0.3, 0.25, 0, 0, 0, 12))
     posterior = calibrated_posterior(result, sampling)
     np.testing.assert_allclose(posterior.mean()[3, 4, 5], (2, 0, 0), atol=1e-5)
     noise = posterior.deviations - posterior.mean()
-    assert noise.std() == pytest.approx(np.hypot(0.3 * 5, 4 - 2), rel=0.03)
+    assert noise.std() == pytest.approx(np.hypot(0.3 * 5, 0.25 * (8 - 2)), rel=0.03)
     matern = (1 + np.sqrt(3)) * np.exp(-np.sqrt(3))
     assert np.mean(noise[:, 2:] * noise[:, :-2]) / noise.var() == pytest.approx(matern, abs=0.1)
     box = (slice(3, 5), slice(7, 9), slice(0, 2))
@@ -48,19 +43,32 @@ def test_samples_have_the_centre_spread_and_correlation_that_they_are_given(tmp_
     )
 
 
+def lengths_of(result):
+    return np.linalg.norm(calibrated_posterior(result, Sampling()).deviations, axis=-1)
+
+
+def test_a_predicted_error_that_the_search_did_not_find_becomes_spread(tmp_path):
+    lengths = lengths_of(designed_result(tmp_path, GRID, error=(5, 8, 14)))
+    assert np.median(lengths) == pytest.approx(8, rel=0.2)
+
+
+def test_a_far_match_that_the_model_disbelieves_hardly_moves_the_samples(tmp_path):
+    lengths = lengths_of(designed_result(tmp_path, GRID, residual=(30, 0, 0), error=(1, 1.5, 3), floor=1))
+    assert np.quantile(lengths, 0.8) < 4
+
+
 def test_the_probability_across_a_flat_boundary_is_the_normal_distribution_around_the_corrected_edge(
     tmp_path,
 ):
-    result = designed_result(tmp_path, GRID, shift=(4, 0, 0), residual=(-6, 0, 0), error=(6, 6, 6))
-    scale = result.volume("state/displacement.nrrd").grid.spacing[0] / 2
-    fill(result, gaussian_noise(3 / scale, 512), labels=labels_of(X < 0))
+    result = designed_result(tmp_path, GRID, shift=(4, 0, 0), residual=(-6, 0, 0), error=(0, 6, 30))
+    fill(result, rigid_noise(512), labels=labels_of(X < 0))
     profile = on_grid(result.volume("labels/1.nrrd"), GRID)[15, 15, 8:]
     np.testing.assert_allclose(profile, norm.cdf(0, X[0, 0, 8:] - 2, 3), atol=0.05)
 
 
 def test_a_known_miss_lowers_the_expected_dice_to_that_of_two_shifted_balls(tmp_path):
     result = designed_result(tmp_path, GRID, residual=(8, 0, 0), error=(8, 8, 8))
-    (row,) = fill(result, gaussian_noise(0.1), labels=labels_of(ball(GRID, 0, 14)))["labels"]["structures"]
+    (row,) = fill(result, rigid_noise(), labels=labels_of(ball(GRID, 0, 14)))["labels"]["structures"]
     assert row["expected_dice"] == pytest.approx(1 - 3 * 8 / (4 * 14) + (8 / 14) ** 3 / 16, abs=0.02)
     assert row["volume_ml"] == pytest.approx(4 / 3 * np.pi * 1.4**3, rel=0.03)
     assert (row["mean_error_mm"], row["p95_error_mm"], row["wrong_share"], row["folded_share"]) == (
@@ -135,10 +143,9 @@ def test_the_part_of_a_structure_beyond_the_fixed_image_counts_as_not_assessed(t
 
 
 def test_a_structure_on_the_fixed_image_feels_the_dose_move_and_one_that_moves_with_it_does_not(tmp_path):
-    result = designed_result(tmp_path, GRID, shift=(4, 0, 0))
-    scale = result.volume("state/displacement.nrrd").grid.spacing[0] / 2
+    result = designed_result(tmp_path, GRID, shift=(4, 0, 0), error=(0, 0, 20))
     cube = labels_of(np.abs(GRID.points()).max(axis=-1) < 10)
-    fields = fill(result, gaussian_noise(2 / scale, 512), labels=cube, fixed_labels=cube, dose=RAMP)
+    fields = fill(result, rigid_noise(512), labels=cube, fixed_labels=cube, dose=RAMP)
     moving, fixed = fields["dose_volume"]["structures"]
     for metric, dose in (("dmean", 40), ("d95", 31), ("d2", 49)):
         figures = [fixed[metric + end] for end in ("_low", "", "_high")]

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import vtk
-from fields_examples import designed_result
+from fields_examples import designed_result, rigid_noise
 from vtk.util.numpy_support import vtk_to_numpy
 
 from RegistrationUncertaintyLib import InputError
@@ -13,7 +13,7 @@ from RegistrationUncertaintyLib.fields.propagation import Request, write_fields
 from RegistrationUncertaintyLib.inputs.shapes import read_shape
 from RegistrationUncertaintyLib.results import field_files as files
 from RegistrationUncertaintyLib.results.grid import Grid
-from RegistrationUncertaintyLib.results.sampling import Calibration, Sampling
+from RegistrationUncertaintyLib.results.sampling import Sampling
 from RegistrationUncertaintyLib.results.tables import read_table
 
 GRID = Grid.axial((24, 24, 24), 3.0, -35.0)
@@ -58,11 +58,11 @@ def points_in(mesh):
 @pytest.mark.parametrize("suffix", ["vtk", "vtp"])
 def test_polydata_moves_against_the_displacement_and_keeps_its_cells(tmp_path, suffix):
     mesh = mesh_of(tract=True)
-    result = designed_result(tmp_path / "result", GRID, shift=(4, 0, -2))
+    result = designed_result(tmp_path / "result", GRID, shift=(4, 0, -2), error=(0, 0, 15))
     shape = read_shape(saved(tmp_path / f"mesh.{suffix}", mesh), GRID)
     write_fields(result, Request(points=shape), Sampling())
     # New hypotheses redo the points from what the folder kept.
-    write_fields(result, Request(), Sampling(samples=400, calibration=Calibration(1, 0, 0, 1.5, 0, 1e4)))
+    write_fields(result, Request(), rigid_noise(400))
     reader = vtk.vtkPolyDataReader(file_name=str(result.path / files.POINTS_POLYDATA))
     reader.Update()
     moved = reader.GetOutput()

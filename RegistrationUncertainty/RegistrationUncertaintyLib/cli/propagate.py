@@ -21,7 +21,9 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument("result", metavar="DIR", help="a folder that assess wrote")
     add_shared(parser, "moving_labels", "moving_dose")
     parser.add_argument(
-        "--fixed-labels", metavar="FILE", help="structures on the fixed image in which to measure the dose"
+        "--fixed-labels",
+        metavar="FILE",
+        help="structures on the fixed image, to measure the dose in and to compare with the moving labels",
     )
     parser.add_argument("--intensity", action="store_true", help="the registered intensity's distribution")
     parser.add_argument(

@@ -48,7 +48,7 @@ def write_labels(
         return placed, row, doses.measure(placed) if doses else None
 
     done = {}
-    for placed, row, dose_volume in _each(structures, pusher, assessment, work):
+    for placed, row, dose_volume in each_placed(structures, pusher, assessment, work):
         field.add(placed)
         done[placed.structure.id] = (row, dose_volume)
         progress("Propagating labels", 0.8 * len(done) / len(names))
@@ -63,7 +63,7 @@ def measure_moving(
     structures: Structures, pusher: Pusher, assessment: Assessment, doses: DoseVolumes
 ) -> list[DoseVolume]:
     """Dose volumes of structures that move with the dose."""
-    found = {one.structure.id: one for one in _each(structures, pusher, assessment, doses.measure)}
+    found = {one.structure.id: one for one in each_placed(structures, pusher, assessment, doses.measure)}
     return [found[structure.id] for structure in structures.items]
 
 
@@ -92,7 +92,7 @@ def entry_of(structure: Structure) -> Row:
     return asdict(structure) | {"color": list(structure.color)}
 
 
-def _each(
+def each_placed(
     structures: Structures, pusher: Pusher, assessment: Assessment, work: Callable[[Placed], T]
 ) -> Iterator[T]:
     """``work`` on every structure, layer by layer.

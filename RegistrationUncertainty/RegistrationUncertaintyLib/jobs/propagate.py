@@ -39,7 +39,7 @@ def propagate(
     """Push labels, a dose, intensities or points of the moving image through an assessment's posterior.
 
     Inputs are in LPS mm, on any grid, and the fields lie in the fixed image. ``fixed_labels`` are drawn on
-    the fixed image, and only measure the dose. A ``threshold`` implies ``intensity``. An input replaces the
+    the fixed image, and measure the dose and the moving labels. A ``threshold`` implies ``intensity``. An input replaces the
     earlier one of its kind; with none, the earlier ones are propagated again. ``samples`` and ``seed`` stay
     as they were unless given. The folder changes all at once, or not at all. A given
     :class:`Result` is updated and returned, so a temporary folder lives as long as that does.
@@ -68,8 +68,8 @@ def propagate(
         raise InputError(
             "There is nothing to propagate; give labels, a dose or points, or ask for intensities."
         )
-    if request.fixed_labels and "dose" not in present:
-        raise InputError("Fixed labels only measure a dose; give the moving dose too.")
+    if request.fixed_labels and not present & {"dose", "labels"}:
+        raise InputError("Fixed labels need something to measure; give the moving dose or moving labels too.")
 
     images = {"moving_labels": moving_labels, "moving_dose": moving_dose, "fixed_labels": fixed_labels}
     checksums = {role: {"sha256": checksum(image)} for role, image in images.items() if image is not None}

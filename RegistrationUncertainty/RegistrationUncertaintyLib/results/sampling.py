@@ -7,6 +7,7 @@ exactly the fields that a propagation drew everywhere.
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -17,28 +18,33 @@ from .field_files import SAMPLES, SOURCES
 from .grid import Array
 from .posterior import Posterior
 from .settings import Settings
-from .working_grid import CELL, NOMINAL_SPACING, scale_of
+from .working_grid import CELL, NOMINAL_SPACING
 
 _WAVES = 192
 _FEWEST, _MOST = 20, 512
 _EVERYWHERE = (slice(None),) * 3
+_MEDIAN_LENGTH, _P90_LENGTH = 1.538, 2.5
+"""Of a vector of three standard normal components."""
 
 
 @dataclass(frozen=True)
 class Calibration:
     """How a predicted error distribution becomes fields. ``Testing/benchmarks/fields.py fit`` sets these.
 
-    With residual r and error quantiles q, the centre is c = ``shrinkage`` · r · min(1, q₅₀ / |r|), and the
-    variance per axis is (``width`` · (q₉₀ − q₁₀))² + (``unexplained`` · (q₅₀ − |c|))² + ``floor_mm``².
-    Each field's noise is scaled by a log-normal factor of log spread ``tail``. Lengths are nominal mm.
+    ``doubt`` shrinks a residual that is short against the range from the 10th to the 90th percentile.
+    ``width`` turns that range into spread. The part of the residual that was dropped becomes spread too:
+    ``unexplained`` times it in all directions, and ``directed`` times it along itself. ``floor`` is the
+    share of the model's resolution floor that becomes spread. Each field's noise is scaled by a log-normal
+    factor of log spread ``tail``, and stays alike over ``correlation_mm``, in nominal mm.
     """
 
-    shrinkage: float = 1.0
-    width: float = 0.25
-    unexplained: float = 0.5
-    floor_mm: float = 0.5
-    tail: float = 0.3
-    correlation_mm: float = 20.0
+    doubt: float = 0.27
+    width: float = 0.15
+    unexplained: float = 0.63
+    directed: float = 1.39
+    tail: float = 0.48
+    floor: float = 1.0
+    correlation_mm: float = 16.0
 
 
 @dataclass(frozen=True)
@@ -78,20 +84,20 @@ def calibrated_posterior(
     They come in mirrored pairs, which makes the mean of an even number exactly the centre.
     """
     residual, calibration = result.volume(folder.RESIDUAL), sampling.calibration
-    centre, sigma = centre_and_spread(
+    centre, sigma, dropped = centre_and_spread(
         residual.array[box],
         result.volume(folder.ERROR_QUANTILES).array[box],
-        scale_of(residual.grid) / CELL,
+        result.summary["settings"]["error_floor_mm"],
         calibration,
     )
     pairs = (sampling.samples + 1) // 2
-    waves, amplitudes = _noise(sampling, pairs)
+    waves, amplitudes, beliefs = _noise(sampling, pairs)
     moving = result.volume(folder.MOVING).grid
     if 1 in moving.shape:
         # A single slice has nothing above or below it.
         plane = np.linalg.qr(moving.axes[:, np.array(moving.shape) > 1])[0]
         projection = (plane @ plane.T).astype(np.float32)
-        amplitudes, centre = projection @ amplitudes, centre @ projection
+        amplitudes, centre, dropped = projection @ amplitudes, centre @ projection, dropped @ projection
 
     k, j, i = (
         (np.arange(n)[part, None] * wave % (2 * np.pi)).astype(np.float32)
@@ -102,34 +108,55 @@ def calibrated_posterior(
         phases = ((first + j)[:, None] + i).reshape(-1, _WAVES)
         noise = np.hstack([np.cos(phases), np.sin(phases)]) @ amplitudes.reshape(2 * _WAVES, -1)
         noise = noise.reshape(*sigma.shape[1:], 3, pairs) * sigma[z, ..., None, None]
+        noise += dropped[z, ..., None] * beliefs
         table[z, ..., :pairs] = centre[z, ..., None] + noise
         table[z, ..., pairs:] = centre[z, ..., None] - noise[..., : sampling.samples - pairs]
     return Posterior.from_table(residual.grid.crop(box), table)
 
 
 def centre_and_spread(
-    residual: Array, quantiles: Array, scale: float | Array, calibration: Calibration
-) -> tuple[Array, Array]:
-    """The samples' mean (..., 3) in LPS mm and deviation per axis in mm. ``scale`` is mm per nominal mm."""
+    residual: Array, quantiles: Array, floor_mm: float | Array, calibration: Calibration
+) -> tuple[Array, Array, Array]:
+    """The samples' mean (..., 3), their deviation per axis, and one more deviation (..., 3), all in LPS mm.
+
+    The last lies along the residual, and each field takes one multiple of it everywhere: some fields
+    believe the search more than the mean does, and some believe the assessed transform.
+
+    ``floor_mm`` is what the model added to ``quantiles`` in quadrature. It has no direction.
+    """
     low, median, high = np.moveaxis(quantiles, -1, 0)
+    error = np.sqrt(np.maximum(median**2 - floor_mm**2, 0))
     distance = np.maximum(np.linalg.norm(residual, axis=-1), 1e-6)
-    explained = calibration.shrinkage * np.minimum(distance, median)
+    kept = np.minimum(distance, error) / (1 + (calibration.doubt * (high - low) / distance) ** 2)
+    undirected = np.hypot(np.maximum(error - distance, 0), calibration.floor * floor_mm)
     variance = (
         (calibration.width * (high - low)) ** 2
-        + (calibration.unexplained * np.maximum(median - explained, 0)) ** 2
-        + (calibration.floor_mm * scale) ** 2
+        + (calibration.unexplained * (distance - kept)) ** 2
+        + (undirected / _MEDIAN_LENGTH) ** 2
     )
-    return residual * (explained / distance)[..., None], np.sqrt(variance)
+    # A false match far away must not widen the samples beyond what the model allows.
+    sigma, along = np.minimum(
+        [np.sqrt(variance), calibration.directed * (distance - kept)], high / _P90_LENGTH
+    )
+    direction = residual / distance[..., None]
+    return direction * kept[..., None], sigma, direction * along[..., None]
 
 
-def _noise(sampling: Sampling, count: int) -> tuple[Array, Array]:
-    """Wave vectors in radians per node, and the (cosines and sines, 3, ``count``) amplitudes of fields."""
+def _noise(sampling: Sampling, count: int) -> tuple[Array, Array, Array]:
+    """Wave vectors in radians per node, their amplitudes, and each field's multiple of the dropped residual.
+
+    The amplitudes are (cosines and sines, 3, ``count``).
+    """
     rng = np.random.default_rng(sampling.seed)
     nodes = sampling.calibration.correlation_mm / (CELL * NOMINAL_SPACING)
     # Student's t with three degrees of freedom is the spectrum of a Matérn 3/2 covariance.
     waves = rng.normal(size=(_WAVES, 3)) / np.sqrt(rng.chisquare(3, (_WAVES, 1)) / 3) / nodes
     amplitudes = rng.normal(size=(2 * _WAVES, 3, count)) / np.sqrt(_WAVES)
-    # Standardised, so that the seed does not decide how wide a few dozen fields are.
-    factors = rng.normal(size=count)
-    amplitudes *= np.exp(sampling.calibration.tail * (factors - factors.mean()) / factors.std())
-    return waves, amplitudes.astype(np.float32)
+    # Evenly spread quantiles, so that the seed does not decide how wide a few dozen fields are.
+    normal = np.array([NormalDist().inv_cdf((n + 0.5) / count) for n in range(count)])
+    factors = np.exp(sampling.calibration.tail * normal)
+    return (
+        waves,
+        (amplitudes * factors).astype(np.float32),
+        (rng.permutation(normal) * factors).astype(np.float32),
+    )
