@@ -1,6 +1,7 @@
 """Posteriors and result folders whose contents are chosen by hand, for the tests and pictures of fields."""
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from RegistrationUncertaintyLib.fields.push import Pusher
 from RegistrationUncertaintyLib.posteriors.walker import random_walker
@@ -36,10 +37,9 @@ def circle_and_ellipse():
     radius = np.hypot(x / 20, y / 13)
     fixed, moving = (np.float32(50 + 150 * inside) for inside in (radius < 1, np.hypot(x, y) < 16))
     steps = [(i, j, 0) for i in range(-5, 6) for j in range(-5, 6)]
-    costs = (
-        np.stack([(fixed - np.roll(moving, (-i, -j), (2, 1))) ** 2 for i, j, _ in steps], axis=-1) / 150**2
-    )
-    weights = random_walker(fixed / 150, costs, beta=1.0, gamma=0.1, temperature=0.1)
+    one, other = (gaussian_filter(image / 150, 1.5) for image in (fixed, moving))
+    costs = np.stack([(one - np.roll(other, (-i, -j), (2, 1))) ** 2 for i, j, _ in steps], axis=-1)
+    weights = random_walker(one, costs, beta=10.0, gamma=0.4, temperature=0.01)
     return Volume(fixed, grid), Volume(moving, grid), discrete_pusher(grid, steps, weights), radius
 
 
@@ -54,7 +54,7 @@ def designed_result(
     assessed=True,
     moving=None,
 ):
-    """A result whose transform, residual and error quantiles are the same everywhere on the grid ``fixed``."""
+    """A result whose transform, residual and error quantiles are the same all over the grid ``fixed``."""
     working = working_grid(fixed)
     lattice, moving = lattice_of(working), moving or fixed
 
@@ -78,7 +78,7 @@ def designed_result(
         write_nrrd(path / name, volume)
     summary = {"format_version": folder.FORMAT_VERSION, "seed": 0, "settings": {"error_floor_mm": floor}}
     folder.write_summary(path, summary)
-    return folder.Result(path)
+    return folder.Result(path, finished=False)
 
 
 def rigid_noise(samples=64):

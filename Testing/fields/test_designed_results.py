@@ -25,7 +25,7 @@ def labels_of(array, grid=GRID):
 
 def fill(result, sampling=None, **inputs):
     write_fields(result, Request(**inputs), sampling or Sampling())
-    return ru.Result(result).summary["fields"]
+    return ru.Result(result, finished=False).summary["fields"]
 
 
 def test_samples_have_the_centre_spread_and_correlation_that_they_are_given(tmp_path):

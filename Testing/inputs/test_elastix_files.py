@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from input_files import cropped, mapped, moved, restored, rigid_motion
 
+from input_files import cropped, mapped, moved, restored, rigid_motion
 from RegistrationUncertaintyLib.elastix.parameters import format_parameters, parameter_map
 from RegistrationUncertaintyLib.inputs.elastix_files import parse_parameters, read_parameters
 from RegistrationUncertaintyLib.inputs.images import to_sitk
@@ -35,12 +35,12 @@ def total_shift(path):
 @pytest.mark.parametrize(
     ("dimension", "stages", "extra"),
     [
-        (3, ["Similarity", "Translation", "Euler", "Affine", "BSpline"], {}),
+        (3, ["Translation", "Euler", "Affine", "BSpline"], {}),
         (3, ["Euler", "RecursiveBSpline"], {"ComputeZYX": "true"}),
         (3, ["Euler", "BSpline"], {"HowToCombineTransforms": "Add"}),
         (3, ["Affine", "BSpline"], {"UseDirectionCosines": "false", "BSplineTransformSplineOrder": 2}),
         (3, ["BSpline"], {"BSplineTransformSplineOrder": 1}),
-        (2, ["Similarity", "Translation", "Euler", "Affine", "BSpline"], {}),
+        (2, ["Translation", "Euler", "Affine", "BSpline"], {}),
         (2, ["Euler", "BSpline"], {"HowToCombineTransforms": "Add"}),
     ],
 )
@@ -60,6 +60,8 @@ def test_a_moved_chain_maps_points_as_transformix_does(
     for stage in stages:
         settings = parameter_map(f"{stage}Transform", (9,), levels=1, iterations=8, seed=1, samples=300)
         settings |= {"FinalGridSpacingInPhysicalUnits": 40, "AutomaticScalesEstimation": "true"} | extra
+        if stage == "Translation":
+            settings["ASGDParameterEstimationMethod"] = "Original"
         (folder / f"{stage}.txt").write_text(format_parameters(settings))
         command += ["-p", f"{stage}.txt"]
     last = f"TransformParameters.{len(stages) - 1}.txt"
@@ -89,6 +91,23 @@ def test_a_moved_chain_maps_points_as_transformix_does(
     # A sum of transforms is sampled on the working grid.
     tolerance = 0.05 if "HowToCombineTransforms" in extra else 1e-4
     np.testing.assert_allclose(found[:, :dimension], expected, atol=tolerance)
+
+
+def test_a_similarity_maps_points_as_the_transformix_in_simpleitk_does(tmp_path):
+    stage = {"Transform": "SimilarityTransform", "TransformParameters": [0.1, -0.2, 0.15, 1, 2, 3, 1.1]}
+    stage |= {"NumberOfParameters": 7, "CenterOfRotationPoint": [4, 5, 6], "Size": [9] * 3, "Index": [0] * 3}
+    stage |= {"Spacing": [1, 1, 1], "Origin": [0, 0, 0], "FixedImageDimension": 3, "MovingImageDimension": 3}
+    stage |= {"Direction": np.eye(3).ravel().tolist()}
+    (path := tmp_path / "similarity.txt").write_text(format_parameters(stage))
+    transformix = sitk.TransformixImageFilter()
+    transformix.SetTransformParameterMap(sitk.ReadParameterFile(str(path)))
+    transformix.SetMovingImage(sitk.Image((9, 9, 9), sitk.sitkFloat32))
+    transformix.SetOutputDirectory(str(tmp_path))
+    transformix.ComputeDeformationFieldOn()
+    transformix.Execute()
+    expected = (GRID.points() + sitk.GetArrayFromImage(transformix.GetDeformationField())).reshape(-1, 3)
+    found = mapped(read_transform(path, GRID, GRID), GRID.points().reshape(-1, 3))
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("key", ["InitialTransformParametersFileName", "InitialTransformParameterFileName"])

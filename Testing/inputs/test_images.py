@@ -1,6 +1,5 @@
 import locale
 import os
-import shutil
 import subprocess
 import sys
 
@@ -8,6 +7,7 @@ import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
+
 from input_files import (
     assert_same,
     cropped,
@@ -21,7 +21,6 @@ from input_files import (
     write_nifti,
     write_rt_dose,
 )
-
 from RegistrationUncertaintyLib.inputs.images import read_dose, read_mask, read_scan, to_sitk
 from RegistrationUncertaintyLib.results.errors import InputError
 from RegistrationUncertaintyLib.results.grid import Grid, Volume
@@ -91,6 +90,16 @@ def test_nifti_2_and_scaled_nifti_are_read(tmp_path):
     image.header.set_slope_inter(0.5, -10)
     nibabel.save(image, tmp_path / "scaled.nii")
     assert_same(read(tmp_path / "scaled.nii"), SCAN)
+
+
+@pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image, nibabel.Nifti1Pair])
+def test_big_endian_nifti_with_only_a_qform_is_read(tmp_path, kind):
+    scan = restored(SCAN, (0, 1, 2), (1, 0, 0))
+    image = kind(scan.array.swapaxes(0, 2).astype(">f4"), None, kind.header_class(endianness=">"))
+    image.set_qform(ras_affine(scan.grid), 1)
+    nibabel.save(image, tmp_path / ("a.img.gz" if kind is nibabel.Nifti1Pair else "a.nii"))
+    for path in tmp_path.iterdir():
+        assert_same(read(path), scan)
 
 
 @pytest.mark.parametrize("code", [1, 2, 4])
@@ -221,20 +230,6 @@ for path in sys.argv[1:]:
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
     output = subprocess.check_output([sys.executable, "-c", script, *tmp_path.iterdir()], env=environment)
     assert output.count(b"over the limit") == 3
-
-
-@pytest.fixture
-def decimal_comma(tmp_path, monkeypatch):
-    if shutil.which("localedef"):
-        subprocess.run(["localedef", "-i", "de_DE", "-f", "ISO-8859-1", tmp_path / "de_DE"], check=False)
-        monkeypatch.setenv("LOCPATH", str(tmp_path))
-    before = locale.setlocale(locale.LC_NUMERIC)
-    try:
-        locale.setlocale(locale.LC_NUMERIC, "de_DE")
-    except locale.Error:
-        pytest.skip("there is no German locale")
-    yield
-    locale.setlocale(locale.LC_NUMERIC, before)
 
 
 @pytest.mark.usefixtures("decimal_comma")

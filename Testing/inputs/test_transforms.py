@@ -2,6 +2,7 @@ import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
+
 from input_files import (
     FLIP,
     mapped,
@@ -13,12 +14,14 @@ from input_files import (
     write_itk,
     write_nifti,
 )
-
+from RegistrationUncertaintyLib.inputs import transforms
 from RegistrationUncertaintyLib.inputs.images import to_sitk
 from RegistrationUncertaintyLib.inputs.transforms import read_transform
 from RegistrationUncertaintyLib.results.errors import InputError
 from RegistrationUncertaintyLib.results.grid import Grid, Volume
 from RegistrationUncertaintyLib.results.nrrd import write_nrrd
+from RegistrationUncertaintyLib.results.working_grid import working_grid
+from RegistrationUncertaintyLib.working.displacement import displacement_of
 
 SCAN = oblique_scan()
 FIXED = SCAN.grid
@@ -61,6 +64,42 @@ def test_itk_transform_files_are_read_from_any_path(tmp_path, suffix):
         np.testing.assert_allclose(
             mapped(read_transform(path, FIXED, MOVING), POINTS), mapped(transform, POINTS)
         )
+
+
+@pytest.mark.parametrize("suffix", [".tfm", ".mat"])
+def test_every_kind_of_transform_that_simpleitk_writes_is_read(tmp_path, suffix):
+    plane = Grid.axial((1, 9, 9))
+    kinds = "Euler2D Euler3D Similarity2D Similarity3D Versor VersorRigid3D ScaleVersor3D ScaleSkewVersor3D"
+    written = [getattr(sitk, f"{kind}Transform")() for kind in kinds.split()]
+    for n in (2, 3):
+        image = sitk.Image([9] * n, sitk.sitkVectorFloat64) + 1
+        written += [sitk.TranslationTransform(n), sitk.ScaleTransform(n), sitk.AffineTransform(n)]
+        written += [bspline(image, 2), bspline(image), sitk.DisplacementFieldTransform(image)]
+    for transform in written:
+        transform.SetParameters((np.array(transform.GetParameters()) + 0.1).tolist())
+        sitk.WriteTransform(transform, path := tmp_path / f"transform{suffix}")
+        n = transform.GetDimension()
+        found = read_transform(path, plane, plane).TransformPoint((2, 3, 0))
+        np.testing.assert_allclose(found[:n], transform.TransformPoint((2, 3, 0)[:n]))
+
+
+def test_a_typed_or_older_ants_affine_is_read_but_never_taken_for_the_identity(tmp_path):
+    path, start = tmp_path / "affine.txt", "#Insight Transform File V1.0\r\nTransform: "
+    whole = f"{start}MatrixOffsetTransformBase_double_3_3\r\nParameters: 1 0 0 0 1 0 0 0 1 1.5 2 3\r\n"
+    path.write_bytes(f"{whole}FixedParameters: 0 0 0".encode())
+    assert read_transform(path, FIXED, MOVING).TransformPoint((0, 0, 0)) == (1.5, 2, 3)
+    for text in (whole, whole.replace("1.5", "1,5") + "FixedParameters: 0 0 0\n"):
+        path.write_bytes(text.encode())
+        assert_refused(path, "cut off, damaged")
+
+
+def test_a_very_large_field_is_kept_only_where_it_is_sampled(monkeypatch):
+    grid = working_grid(FIXED)
+    inside = FIXED.contains(grid.points())
+    whole = displacement_of(read_transform(FIELD, FIXED, MOVING), grid)
+    monkeypatch.setattr(transforms, "_MOST_KEPT_VALUES", 0)
+    kept = displacement_of(read_transform(FIELD, FIXED, MOVING), grid)
+    np.testing.assert_allclose(kept[inside], whole[inside], atol=1e-4)
 
 
 @pytest.mark.parametrize("suffix", [".nrrd", ".nii.gz", ".mha", ".h5"])

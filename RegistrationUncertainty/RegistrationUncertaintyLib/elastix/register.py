@@ -14,7 +14,7 @@ from ..results.errors import ElastixError, InputError
 from ..results.grid import Array, Grid, Volume
 from ..results.settings import Progress
 from ..results.working_grid import NOMINAL_SPACING, working_grid
-from ..working.displacement import affine_field, map_points
+from ..working.displacement import affine_field, matrix_of
 from ..working.pair import Pair
 from ..working.resample import resample
 from .driver import Elastix, Run, start_elastix
@@ -66,7 +66,8 @@ def _linear(elastix: Elastix, pair: Pair, frame: Array, seed: int) -> Array:
     """Rigid and then affine, from the scans as they lie and from their centres aligned. The better wins."""
     corners = pair.grid.to_index(pair.moving.grid.corners())
     flat = np.array(pair.grid.shape) == 1
-    shape = np.where(flat, 1, np.ceil(np.ptp(corners, axis=0))).astype(int)
+    # elastix cannot smooth an axis of fewer than four voxels.
+    shape = np.where(flat, 1, np.maximum(4, np.ceil(np.ptp(corners, axis=0)))).astype(int)
     first = np.where(flat, 0, corners.mean(axis=0) - (shape - 1) / 2)
     view = Grid.from_axes(shape.tolist(), pair.grid.axes, pair.grid.to_lps(first))
     voxels, size = resample(pair.moving, view), np.minimum(_size(view), _size(pair.grid)).tolist()
@@ -84,9 +85,7 @@ def _linear(elastix: Elastix, pair: Pair, frame: Array, seed: int) -> Array:
     found = []
     for outcome, shift in zip(outcomes, shifts, strict=True):
         if isinstance(outcome, Path):
-            ends = map_points(_result(outcome), np.vstack([np.eye(3), np.zeros(3)]))
-            matrix = np.vstack([np.column_stack([*(ends[:3] - ends[3]), ends[3]]), [0, 0, 0, 1]])
-            matrix = np.linalg.inv(frame) @ matrix @ frame
+            matrix = np.linalg.inv(frame) @ matrix_of(_result(outcome)) @ frame
             matrix[:3, 3] += shift
             found.append(matrix)
     if not found:

@@ -6,6 +6,7 @@ from ..features.anatomy import anatomy_of, structure_of
 from ..features.evidence import Evidence
 from ..posteriors.search import search_widely
 from ..results.grid import Array, Volume
+from ..results.working_grid import CELL
 from ..working.displacement import affine_field, fitted_matrix, length
 from ..working.filters import resize
 from ..working.pair import Pair, prepared
@@ -28,7 +29,9 @@ def gross_error(evidence: Evidence) -> str | None:
     pair, findings = evidence.pair, evidence.opinion.findings
     telling = _telling(evidence.structure, evidence.anatomy)
     matched = np.mean(findings["inconsistency"][telling] < _ROUND_TRIP_MM)
-    if matched >= _LEAST_MATCHED and np.percentile(findings["search_distance"][telling], 10) < _EVERYWHERE_MM:
+    # The wide search slides out of a thin slab, so its round trip says nothing there.
+    matches = matched >= _LEAST_MATCHED or (min(pair.grid.shape) > 1 and pair.thickness < 4 * CELL)
+    if matches and np.percentile(findings["search_distance"][telling], 10) < _EVERYWHERE_MM:
         return None
     assessed, centred = fitted_matrix(Volume(pair.displacement, pair.grid), pair.overlap), np.eye(4)
     centred[:3, 3] = (pair.moving.grid.centre - pair.grid.centre) * (min(pair.grid.shape) > 1)

@@ -149,6 +149,8 @@ def _model(header: dict[str, Any], trees: Trees) -> Model:
         raise ValueError("its trees do not fit its features")
     ranges = np.array(header["ranges"], np.float32).reshape(len(features), 2)
     calibration = Calibration(**{key: float(value) for key, value in header["calibration"].items()})
-    return Model(
-        header["preset"], design, features, trees, ranges, header["centre"], calibration, header["training"]
-    )
+    training = header["training"]
+    numbers = [*vars(calibration).values(), training["scale"][0], training["least_thickness"], *ranges.flat]
+    if not np.isfinite(numbers).all():
+        raise ValueError("it holds NaN or Inf")
+    return Model(header["preset"], design, features, trees, ranges, header["centre"], calibration, training)

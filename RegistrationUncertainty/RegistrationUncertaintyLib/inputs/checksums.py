@@ -9,6 +9,7 @@ import SimpleITK as sitk
 
 from ..results.errors import InputError
 from ..results.grid import Array, Volume
+from ..working.displacement import parts_of
 from .elastix_chains import read_elastix_transform
 from .image_files import load_image
 
@@ -52,10 +53,8 @@ def _of_array(array: Array) -> str:
 
 
 def _of_transform(transform: sitk.Transform) -> str:
-    chain = sitk.CompositeTransform(transform)
-    chain.FlattenTransform()
     parts = []
-    for stage in map(chain.GetNthTransform, range(chain.GetNumberOfTransforms())):
+    for stage in reversed(parts_of(transform)):
         if isinstance(stage, sitk.DisplacementFieldTransform):
             parts.append(checksum(stage.GetDisplacementField()))
         else:

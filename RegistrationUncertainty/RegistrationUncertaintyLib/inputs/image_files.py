@@ -83,6 +83,11 @@ def _text_header(path: Path, name: str) -> dict[str, str]:
     with path.open("rb") as file:
         text = re.split(rb"\r?\n\r?\n", file.read(2**20), maxsplit=1)[0].decode(errors="replace")
     fields = dict(re.findall(r"(?m)^(space|space units|measurement frame|data file): *(.*?)\r?$", text))
+    # NRRD's library copies a field that it cannot parse into a short buffer, and crashes.
+    if text.startswith("NRRD") and re.search(rb"(?m)^(?!#|content: |[^:\n]*:=).{800}", text.encode()):
+        raise InputError(
+            f"{name} is cut off or damaged, with an endless line in its header; export it again."
+        )
     if unit := _OTHER_UNITS.search(fields.get("space units", "")):
         raise InputError(f"{name} is measured in {unit[1]}; save it with its spacing and origin in mm.")
     # MetaIO hands such a name to printf, which can crash.

@@ -3,12 +3,12 @@
 import numpy as np
 
 from ..results.errors import InputError
-from ..results.grid import Volume
+from ..results.grid import Grid, Volume
 from .image_files import ImageSource, load_image, name_of
 from .intensities import mended
 from .itk_images import to_sitk
 
-__all__ = ["ImageSource", "read_dose", "read_mask", "read_scan", "to_sitk"]
+__all__ = ["ImageSource", "read_dose", "read_mask", "read_scan", "require_same_unit", "to_sitk"]
 
 
 def read_scan(source: ImageSource, role: str) -> Volume:
@@ -21,6 +21,16 @@ def read_scan(source: ImageSource, role: str) -> Volume:
         size = " × ".join(map(str, volume.grid.shape[::-1]))
         raise InputError(f"{name} has only {size} voxels; give at least 8 along two of its axes.")
     return Volume(mended(volume.array, name), volume.grid)
+
+
+def require_same_unit(fixed: Grid, moving: Grid) -> None:
+    """Refuse scans whose sizes differ as only metres or micrometres taken for mm make them."""
+    sizes = [float(np.max(grid.spacing * grid.shape)) for grid in (fixed, moving)]
+    if max(sizes) > 100 * min(sizes):
+        raise InputError(
+            f"The fixed image is {sizes[0]:.3g} mm long, but the moving one {sizes[1]:.3g} mm; "
+            "save both with their spacing and origin in mm."
+        )
 
 
 def read_mask(source: ImageSource) -> Volume:

@@ -6,6 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..results.grid import Array, Grid, Volume
+from ..working.displacement import parts_of
 from .itk_images import from_sitk, to_sitk
 
 # mm. A 2D transform acts alike on every plane of constant S within this distance of S = 0.
@@ -34,15 +35,6 @@ def chained(transforms: Sequence[sitk.Transform]) -> sitk.Transform:
     if len(transforms) == 1:
         return transforms[0]
     return sitk.CompositeTransform([part for transform in transforms for part in parts_of(transform)][::-1])
-
-
-def parts_of(transform: sitk.Transform) -> list[sitk.Transform]:
-    """The plain transforms within, in the order in which they act."""
-    transform = transform.Downcast()
-    if not isinstance(transform, sitk.CompositeTransform):
-        return [transform]
-    last_first = map(transform.GetNthTransform, range(transform.GetNumberOfTransforms()))
-    return [part for inner in list(last_first)[::-1] for part in parts_of(inner)]
 
 
 def in_3d(transform: sitk.Transform) -> sitk.Transform:

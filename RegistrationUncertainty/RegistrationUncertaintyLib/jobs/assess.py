@@ -21,7 +21,7 @@ from ..forest.maps import assessed_voxels, write_maps
 from ..forest.model import Model, choose_model
 from ..inputs.checksums import checksum
 from ..inputs.elastix_files import read_parameters
-from ..inputs.images import ImageSource, read_dose, read_mask, read_scan
+from ..inputs.images import ImageSource, read_dose, read_mask, read_scan, require_same_unit
 from ..inputs.landmarks import LandmarkSource, read_landmark_pairs
 from ..inputs.structures import read_structures
 from ..inputs.transforms import TransformSource, read_transform
@@ -29,7 +29,7 @@ from ..report.page import write_page
 from ..results import folder
 from ..results.errors import InputError, writing
 from ..results.folder import Result
-from ..results.grid import Volume
+from ..results.grid import Grid, Volume
 from ..results.nrrd import write_nrrd
 from ..results.settings import CLASS_LIMITS, Progress, Settings, silent, within
 from ..results.staging import scratch_folder, staged_folder
@@ -40,6 +40,8 @@ PathLike = str | os.PathLike[str]
 
 _SMALL_ANIMAL_MM = 30.0
 """No scan of a person's organ is shorter along all its axes."""
+
+_SMALL_ANIMAL_VOXEL_MM = 0.12
 
 
 def assess(
@@ -99,6 +101,7 @@ def assess(
             progress("Reading the inputs", 0.0)
             scans = {"fixed": read_scan(fixed, "fixed"), "moving": read_scan(moving, "moving")}
             grids = scans["fixed"].grid, scans["moving"].grid
+            require_same_unit(*grids)
             mapping = None if transform is None else read_transform(transform, *grids, field_convention)
             mask = None if fixed_mask is None else read_mask(fixed_mask)
             labels = None if moving_labels is None else read_structures(moving_labels, "moving label map")
@@ -117,6 +120,9 @@ def assess(
             if register:
                 from ..elastix.register import register as run_registration
 
+                if mask:
+                    still = Volume(np.zeros((1, 1, 1, 3), np.float32), grids[0].resized((1, 1, 1)))
+                    _assessed(grids[0], grids[0], still, mask)
                 mapping = run_registration(
                     *scans.values(), stages, elastix, seed, within(progress, 0.05, start)
                 )  # type: ignore[call-arg]
@@ -124,12 +130,10 @@ def assess(
                     sitk.WriteTransform(mapping, path / folder.TRANSFORM)
             pair = Pair.of(scans.pop("fixed"), scans.pop("moving"), mapping)
             pair.require_overlap()
-            assessed = assessed_voxels(*grids, Volume(pair.displacement, pair.grid), mask)
-            if not assessed.array.any():
-                raise InputError("The mask covers nothing that both scans show; draw it on the fixed image.")
+            assessed = _assessed(*grids, Volume(pair.displacement, pair.grid), mask)
 
             evidence = Evidence(pair, forest.design, seed, elastix, progress=within(progress, start, 0.85))
-            limits = limits or _default_limits(pair)
+            limits = limits or _default_limits(pair, grids[0])
             found = estimate(evidence, forest, limits)
             progress("Writing the maps", 0.85)
             _write_state(path, evidence, found, save_features)
@@ -137,7 +141,7 @@ def assess(
             summary["settings"] |= {"registered": register, "model": "bundled" if model is None else "custom"}
             folder.write_summary(path, summary)
             del evidence, pair
-            result = Result(path)
+            result = Result(path, finished=False)
             write_maps(result, assessed)
             if landmarks:
                 from ..validation.landmarks import check_into
@@ -158,8 +162,17 @@ def assess(
     return result
 
 
-def _default_limits(pair: Pair) -> tuple[float, float]:
+def _assessed(fixed: Grid, moving: Grid, displacement: Volume, mask: Volume | None) -> Volume:
+    assessed = assessed_voxels(fixed, moving, displacement, mask)
+    if not assessed.array.any():
+        raise InputError("The mask covers nothing that both scans show; draw it on the fixed image.")
+    return assessed
+
+
+def _default_limits(pair: Pair, fixed: Grid) -> tuple[float, float]:
     small = max(pair.grid.spacing * pair.grid.shape) < _SMALL_ANIMAL_MM or pair.scale < 0.2
+    # A whole mouse is longer than that, and so gets a coarser working grid; its voxels give it away.
+    small |= min(fixed.shape) > 1 and max(fixed.spacing) < _SMALL_ANIMAL_VOXEL_MM
     factor = pair.scale if small else 1
     return CLASS_LIMITS[0] * factor, CLASS_LIMITS[1] * factor
 

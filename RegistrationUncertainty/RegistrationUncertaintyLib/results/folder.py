@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,16 @@ MOVING = "state/moving.nrrd"
 QUANTILE_LEVELS = (0.1, 0.5, 0.9)
 """The components of ``ERROR_QUANTILES``, in mm. The last two are what the maps interpolate."""
 
+_REQUIRED = {
+    "warnings": list,
+    "seed": int,
+    "settings": {"preset": str, "class_limits": list, "working_spacing_mm": Real, "error_floor_mm": Real},
+    "inputs": dict,
+    "versions": dict,
+    "statistics": {"assessed_share": Real, "mean_mm": Real, "classes": dict},
+    "worst_regions": list,
+}
+
 
 def member_name(number: int) -> str:
     """The file of one elastix member's deviations from the assessed transform."""
@@ -61,9 +72,10 @@ class Result:
     >>> result.predicted_error.array  # mm, (slice, row, column), NaN where not assessed
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, finished: bool = True) -> None:
+        """Only a folder that is not ``finished`` may lack parts of its summary."""
         self.path = Path(path).absolute()
-        self.summary = _read_summary(self.path)
+        self.summary = _read_summary(self.path, _REQUIRED if finished else {})
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -106,14 +118,22 @@ def write_summary(folder: Path, summary: dict[str, Any]) -> None:
     partial.replace(folder / SUMMARY)
 
 
-def _read_summary(folder: Path) -> dict[str, Any]:
+def _read_summary(folder: Path, required: dict[str, Any]) -> dict[str, Any]:
     try:
         summary = json.loads((folder / SUMMARY).read_bytes())
         newer = summary["format_version"] > FORMAT_VERSION
-    except (OSError, ValueError, LookupError, TypeError) as error:
+        if not (newer or _fits(summary, required)):
+            raise ValueError("an entry has the wrong type")
+    except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise InputError(
             f"{folder} is not a result folder, or its {SUMMARY} is damaged; name a folder that assess wrote."
         ) from error
     if newer:
         raise InputError(f"{folder} was written by a newer release; update RegistrationUncertainty.")
     return summary
+
+
+def _fits(value: Any, kind: Any) -> bool:
+    if isinstance(kind, dict):
+        return all(_fits(value[key], inner) for key, inner in kind.items())
+    return isinstance(value, kind)
