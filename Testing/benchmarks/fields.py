@@ -62,7 +62,7 @@ def labels(options):
 
 
 def dose(options):
-    """How often the 90% intervals cover the truth, on three head-and-neck patients that nothing was fitted to."""
+    """How often the 90% intervals cover the truth, in three patients that nothing was fitted to."""
     found = {
         f"pt{patient}": pooled(
             [
@@ -77,10 +77,8 @@ def dose(options):
         widths["volume"] *= 100 / table["volume"][:, 2]
         print(f"{name}, {len(table['volume'])} structures; median widths are in % of the volume, and in Gy")
         for figure, rows in table.items():
-            withheld = np.isnan(widths[figure]).sum()
-            print(
-                f"  {figure}: {coverage(rows):.1%}, width {np.nanmedian(widths[figure]):.2f}, {withheld} withheld"
-            )
+            width, withheld = np.nanmedian(widths[figure]), np.isnan(widths[figure]).sum()
+            print(f"  {figure}: {coverage(rows):.1%}, width {width:.2f}, {withheld} withheld")
 
 
 def _label_scores(case, preset, sources):

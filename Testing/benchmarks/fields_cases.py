@@ -54,7 +54,7 @@ def lung_cases(cache):
 
 
 def hippocampus_cases(cache, registered):
-    """Twenty disjoint pairs of subjects: ten registered by elastix, and ten with only their centres aligned."""
+    """Ten pairs that elastix registers, or ten pairs of other subjects with their centres aligned."""
     labels = sorted((DATA / "structures" / "hippocampus").glob("*_labels.nrrd"))[20 * registered :][:20]
     for masks in zip(labels[::2], labels[1::2], strict=True):
         scans = [path.with_name(path.name.replace("_labels", "")) for path in masks]

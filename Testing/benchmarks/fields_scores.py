@@ -18,7 +18,7 @@ BINS = 10
 
 
 def label_maps(case, result, source):
-    """Per structure, on the whole fixed grid: the truth, the plainly propagated label, and the probability."""
+    """Per structure, on the fixed grid: the truth, the plainly propagated label, and the probability."""
     moving, fixed = read_structures(case.moving_labels), read_structures(case.fixed_labels)
     ru.propagate(result, moving_labels=case.moving_labels, source=source)
     grid = result.quality.grid

@@ -33,7 +33,7 @@ def cost_of(*command):
 
 
 def reference_cost():
-    """R is its ``seconds``: one run of the elastix executable on the lung pair, after the linear transform."""
+    """R is its ``seconds``: one run of elastix on the lung pair, after the linear transform."""
     fixed, moving = (sitk.ReadImage(LUNG / f"{role}.nrrd", sitk.sitkFloat32) for role in ("fixed", "moving"))
     aligned = sitk.Resample(moving, fixed, sitk.ReadTransform(LUNG / "transforms" / "linear.tfm"))
     with tempfile.TemporaryDirectory() as scratch:

@@ -2,15 +2,17 @@
 
 import numpy as np
 import pytest
-from fields_examples import ball, designed_result, on_grid, rigid_noise, write_segmentation
 from scipy.stats import entropy, norm
 
 import RegistrationUncertaintyLib as ru
+from fields_examples import ball, designed_result, on_grid, rigid_noise, write_segmentation
 from RegistrationUncertaintyLib.fields.propagation import Request, write_fields
 from RegistrationUncertaintyLib.inputs.shapes import read_shape
 from RegistrationUncertaintyLib.inputs.structures import read_structures
 from RegistrationUncertaintyLib.results import field_files as files
+from RegistrationUncertaintyLib.results import folder
 from RegistrationUncertaintyLib.results.grid import Grid, Volume
+from RegistrationUncertaintyLib.results.nrrd import write_nrrd
 from RegistrationUncertaintyLib.results.sampling import Calibration, Sampling, calibrated_posterior
 from RegistrationUncertaintyLib.results.tables import read_table
 
@@ -57,6 +59,15 @@ def test_a_far_match_that_the_model_disbelieves_hardly_moves_the_samples(tmp_pat
     assert np.quantile(lengths, 0.8) < 4
 
 
+def test_a_doubted_residual_spreads_the_samples_most_along_itself_and_alike_everywhere(tmp_path):
+    result = designed_result(tmp_path, GRID, residual=(0, 4, 0), error=(1, 4, 11))
+    sampling = Sampling(samples=200, calibration=Calibration(0.4, 0.02, 0, 1, 0, 0, 6))
+    deviations = calibrated_posterior(result, sampling).deviations
+    first, last = deviations[:, 0, 0, 0], deviations[:, -1, -1, -1]
+    np.testing.assert_allclose([first.mean(axis=0), first.std(axis=0)], [(0, 2, 0), (0.2, 2, 0.2)], atol=0.06)
+    assert np.corrcoef(first[:, 1], last[:, 1])[0, 1] > 0.95
+
+
 def test_the_probability_across_a_flat_boundary_is_the_normal_distribution_around_the_corrected_edge(
     tmp_path,
 ):
@@ -77,6 +88,15 @@ def test_a_known_miss_lowers_the_expected_dice_to_that_of_two_shifted_balls(tmp_
         1,
         0,
     )
+
+
+def test_the_folded_share_is_that_of_the_structure_where_the_jacobian_is_negative(tmp_path):
+    result = designed_result(tmp_path, GRID)
+    working = result.volume(folder.JACOBIAN).grid
+    write_nrrd(tmp_path / folder.JACOBIAN, Volume(np.float32(working.points()[..., 0]), working))
+    labels = labels_of(ball(GRID, 0, 10) + 2 * ball(GRID, (20, 0, 0), 5))
+    rows = fill(result, rigid_noise(), labels=labels)["labels"]["structures"]
+    assert [row["folded_share"] for row in rows] == pytest.approx([0.5, 0], abs=0.02)
 
 
 def test_touching_labels_share_their_probability_and_keep_large_ids(tmp_path):

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from fields_examples import circle_and_ellipse, discrete_pusher, everywhere
 
+from fields_examples import circle_and_ellipse, discrete_pusher, everywhere
 from RegistrationUncertaintyLib.fields.scalars import intensity_maps
 from RegistrationUncertaintyLib.results.grid import Grid, Volume
 
@@ -42,6 +42,6 @@ def test_the_ellipse_has_intensity_variance_at_its_edge_and_transform_entropy_at
     assert len(pusher.posterior) == 121
     assert maps["std"][edge].mean() > 30 > 10 * maps["std"][centre].mean()
     assert maps["transform_entropy"][centre].min() > maps["transform_entropy"][edge].max()
-    assert np.abs(radius[maps["std"] > 40] - 1).max() < 0.5
+    assert np.abs(radius[maps["std"] > 40] - 1).max() < 0.3
     assert np.sum(np.abs(maps["most_likely"] - fixed.array) > 1) < 0.5 * np.sum(moving.array != fixed.array)
     assert np.any(np.abs(maps["mode_difference"]) > 0)

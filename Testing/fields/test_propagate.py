@@ -8,9 +8,9 @@ import sys
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from fields_examples import ball, on_grid, write_segmentation
 
 import RegistrationUncertaintyLib as ru
+from fields_examples import ball, on_grid, write_segmentation
 from RegistrationUncertaintyLib.cli import main
 from RegistrationUncertaintyLib.inputs.structures import read_structures
 from RegistrationUncertaintyLib.results import field_files as files
@@ -189,7 +189,7 @@ FAR = Grid.axial((4, 4, 4), 2.0, 5000.0)
         (["--moving-labels", "empty"], "is empty"),
         (["--moving-labels", "far"], "outside the moving image"),
         (["--moving-dose", "far"], "outside the moving image"),
-        (["--fixed-labels", "fixed_labels"], "give the moving dose"),
+        (["--fixed-labels", "fixed_labels"], "something to measure"),
         (["--intensity", "--source", "ensemble"], "no elastix ensemble"),
         (["--intensity", "--samples", "100000"], "20 to 512"),
         (["--threshold", "nan"], "not a number"),

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from fields_examples import ball, everywhere
 from scipy.ndimage import gaussian_filter, map_coordinates
 from scipy.spatial.transform import Rotation
 
+from fields_examples import ball, everywhere
 from RegistrationUncertaintyLib.fields import scalars
 from RegistrationUncertaintyLib.fields.push import MaskPusher, Pusher
 from RegistrationUncertaintyLib.fields.vectors import push_points

@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 import vtk
-from fields_examples import designed_result, rigid_noise
 from vtk.util.numpy_support import vtk_to_numpy
 
+from fields_examples import designed_result, rigid_noise
 from RegistrationUncertaintyLib import InputError
 from RegistrationUncertaintyLib.fields.propagation import Request, write_fields
 from RegistrationUncertaintyLib.inputs.shapes import read_shape

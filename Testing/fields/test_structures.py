@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from fields_examples import ball, write_segmentation
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from fields_examples import ball, write_segmentation
 from RegistrationUncertaintyLib import InputError
 from RegistrationUncertaintyLib.inputs.structures import read_structures
 from RegistrationUncertaintyLib.results.grid import Grid

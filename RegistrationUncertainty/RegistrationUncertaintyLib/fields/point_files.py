@@ -28,9 +28,10 @@ def write_points(folder: Path, shape: Shape, ensemble: PointEnsemble) -> Row:
         "covariance": covariance,
         "positions": np.where(located[:, None], ensemble.positions, np.float32(np.nan)),
         "weights": ensemble.weights,
+        **shape.cells,
     }
     (folder / field_files.POINTS).mkdir()
-    np.savez(folder / field_files.POINTS_ARRAYS, **arrays | shape.cells)
+    np.savez(folder / field_files.POINTS_ARRAYS, **arrays)
     if len(mean) <= _MOST_ROWS:
         columns = dict(zip("lps", mean.T, strict=True)) | {"spread_mm": spread}
         columns |= {name: covariance[:, a, b] for name, (a, b) in _PAIRS.items()}

@@ -12,6 +12,7 @@ from scipy.ndimage import find_objects
 from ..inputs.structures import Structure, Structures
 from ..results import folder
 from ..results.grid import Array, Grid, Volume
+from ..results.probe import nearest
 from ..results.settings import Quality
 from ..working.resample import sample
 from .push import Box, PushedMask, Pusher, points_of
@@ -130,7 +131,7 @@ class Placed:
             row["mean_error_mm"] = np.average(error[known], weights=weights[known])
             p95 = np.quantile(error[known], 0.95, weights=weights[known], method="inverted_cdf")
             row["p95_error_mm"] = float(p95)
-        folded = sample(self.assessment.jacobian, points_of(self.grid, self.voxels)) <= 0
+        folded = nearest(self.assessment.jacobian, points_of(self.grid, self.voxels)) <= 0
         row |= {f"{kind.name.lower()}_share": shares[kind] for kind in _CLASSES}
         return row | {"folded_share": weights[folded].sum() if len(weights) else None}
 

@@ -39,10 +39,11 @@ def propagate(
     """Push labels, a dose, intensities or points of the moving image through an assessment's posterior.
 
     Inputs are in LPS mm, on any grid, and the fields lie in the fixed image. ``fixed_labels`` are drawn on
-    the fixed image, and measure the dose and the moving labels. A ``threshold`` implies ``intensity``. An input replaces the
-    earlier one of its kind; with none, the earlier ones are propagated again. ``samples`` and ``seed`` stay
-    as they were unless given. The folder changes all at once, or not at all. A given
-    :class:`Result` is updated and returned, so a temporary folder lives as long as that does.
+    the fixed image; the dose is measured in them, and the report compares the moving labels with them. A
+    ``threshold`` implies ``intensity``. An input replaces the earlier one of its kind; with none, the
+    earlier ones are propagated again. ``samples`` and ``seed`` stay as they were unless given.
+
+    The folder changes all at once, or not at all. A given :class:`Result` is updated and returned.
 
     >>> fields = propagate("result", moving_labels="organs.seg.nrrd").summary["fields"]
     >>> fields["labels"]["structures"][0]["volume_low_ml"]
