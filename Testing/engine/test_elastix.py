@@ -10,7 +10,7 @@ import RegistrationUncertaintyLib as ru
 from RegistrationUncertaintyLib.elastix import residual
 from RegistrationUncertaintyLib.elastix.driver import start_elastix
 from RegistrationUncertaintyLib.elastix.parameters import format_parameters, parameter_map
-from RegistrationUncertaintyLib.elastix.register import register
+from RegistrationUncertaintyLib.elastix.register import register_scans
 from RegistrationUncertaintyLib.posteriors.ensembles import Ensemble, run_ensemble
 from RegistrationUncertaintyLib.results.grid import Grid, Volume
 from RegistrationUncertaintyLib.results.settings import silent
@@ -52,7 +52,7 @@ def test_a_member_is_evaluated_as_transformix_does(pair, elastix_executable):
 def test_registering_recovers_a_far_offset_and_the_deformation(phantom):
     grid, offset = phantom.moving.grid, np.array([300.0, -200.0, 150.0])
     moving = Volume(phantom.moving.array, Grid.from_axes(grid.shape, grid.axes, grid.origin + offset))
-    found = displacement_of(register(phantom.fixed, moving, [], None, 0, silent), phantom.fixed.grid)
+    found = displacement_of(register_scans(phantom.fixed, moving, [], None, 0, silent), phantom.fixed.grid)
     assert np.linalg.norm(found - offset - phantom.truth.array, axis=-1)[8:-8, 8:-8, 8:-8].mean() < 0.6
 
 

@@ -85,20 +85,20 @@ def test_an_affine_transform_is_sampled_fitted_and_differentiated_exactly(seed):
 
 
 @seeded
-@given(seeds, st.booleans(), st.sampled_from(["", "before", "after"]))
-def test_a_bspline_transform_is_sampled_as_itk_maps_its_points(seed, oblique, linear):
+@given(seeds, st.booleans(), st.sampled_from([3, 15]), st.sampled_from(["", "before", "after"]))
+def test_a_bspline_transform_is_sampled_as_itk_maps_its_points(seed, oblique, spacing, linear):
     rng = np.random.default_rng(seed)
-    grid = any_grid(rng, least=3, oblique=oblique)
-    transform = spline = sitk.BSplineTransformInitializer(
-        to_sitk(Volume(np.zeros(grid.shape), grid)), [3, 2, 4]
-    )
+    grid, domain = any_grid(rng, least=3, oblique=oblique), Grid.axial((70,) * 3, 1.0, -35)
+    domain = to_sitk(Volume(np.zeros(domain.shape, np.uint8), domain))
+    transform = spline = sitk.BSplineTransformInitializer(domain, [70 // spacing] * 3)
     spline.SetParameters(rng.normal(0, 2, spline.GetNumberOfParameters()))
     if linear:
         turn = sitk.Euler3DTransform((1, 2, 3), 0.1, 0.2, -0.1, (1, 0, -2))
         transform = sitk.CompositeTransform([spline, turn] if linear == "before" else [turn, spline])
     points = grid.points().reshape(-1, 3)
     expected = np.array([transform.TransformPoint(point) for point in points.tolist()]) - points
-    np.testing.assert_allclose(fields.displacement_of(transform, grid).reshape(-1, 3), expected, atol=1e-3)
+    found = fields.displacement_of(transform, grid).reshape(-1, 3)
+    np.testing.assert_allclose(found, expected, atol=0.03 * max(grid.spacing))
 
 
 def test_the_jacobian_determinant_is_numpys():

@@ -35,7 +35,7 @@ _OVERRIDES = {
 """What a user's files say about elastix's input and output, which are ours to handle."""
 
 
-def register(
+def register_scans(
     fixed: Volume,
     moving: Volume,
     parameters: Sequence[Mapping[str, Sequence[str]]],

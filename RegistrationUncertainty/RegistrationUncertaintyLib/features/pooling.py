@@ -40,15 +40,15 @@ def pool(array: Array, width: int, maximum: bool, stride: int = 1) -> Array:
 
     An even box reaches one voxel further towards higher indices.
     """
-    array = np.ascontiguousarray(array, np.float32)
-    for axis, size in enumerate(array.shape):
-        if size > 1 and (width > 1 or stride > 1):
-            shape = (*array.shape[:axis], len(range(stride // 2, size, stride)), *array.shape[axis + 1 :])
-            lines = array.reshape(int(np.prod(shape[:axis])), size, -1)
-            out = np.empty((len(lines), shape[axis], lines.shape[2]), np.float32)
-            _pool_lines(lines, width, maximum, stride, out)
-            array = out.reshape(shape)
-    return array
+    for size in array.shape if width > 1 or stride > 1 else ():
+        # Each axis takes its turn in front, where the kernel can work on long rows.
+        if size > 1:
+            rows = np.ascontiguousarray(array, np.float32).reshape(size, -1)
+            out = np.empty((len(range(stride // 2, size, stride)), rows.shape[1]), np.float32)
+            _pool_rows(rows, width, maximum, stride, out)
+            array = out.reshape(-1, *array.shape[1:])
+        array = np.moveaxis(array, 0, -1)
+    return np.ascontiguousarray(array, np.float32)
 
 
 def nearby_maximum(values: Array) -> Array:
@@ -57,43 +57,42 @@ def nearby_maximum(values: Array) -> Array:
 
 
 @kernel
-def _pool_lines(lines: Array, width: int, maximum: bool, stride: int, out: Array) -> None:
-    """van Herk's method: cut into blocks of the box's width, any box is one block's tail and the next's head."""
-    size, lead = lines.shape[1], (width - 1) // 2
-    heads, tails = np.empty((2, size, 128), np.float32)
-    for outer in range(len(lines)):
-        for first in range(0, lines.shape[2], 128):
-            count = min(128, lines.shape[2] - first)
-            for n in range(size):
-                back = size - 1 - n
-                ahead, behind = lines[outer, n, first:], lines[outer, back, first:]
-                _join(ahead, heads[n - 1], n % width > 0, maximum, heads[n], count)
-                _join(
-                    behind,
-                    tails[(back + 1) % size],
-                    n > 0 and (back + 1) % width > 0,
-                    maximum,
-                    tails[back],
-                    count,
-                )
-            for node in range(out.shape[1]):
-                start = node * stride + stride // 2 - lead
-                low, high = max(start, 0), min(start + width, size) - 1
-                target, split = out[outer, node, first:], low // width != high // width
-                _join(
-                    tails[low] if split or low % width else heads[high],
-                    heads[high],
-                    split,
-                    maximum,
-                    target,
-                    count,
-                )
-                if not maximum:
-                    for i in range(count):
-                        target[i] /= high - low + 1
+def _pool_rows(rows: Array, width: int, maximum: bool, stride: int, out: Array) -> None:
+    """van Herk's method: in blocks of the box's width, any box is one block's tail and the next's head."""
+    size, lead = len(rows), (width - 1) // 2
+    heads, tails = np.empty((2, size, 256), np.float32)
+    for first in range(0, rows.shape[1], 256):
+        count = min(256, rows.shape[1] - first)
+        for n in range(size):
+            back, behind = size - 1 - n, (size - n) % size
+            _join(rows[n, first:], heads[n - 1], n % width > 0, maximum, heads[n], count)
+            _join(rows[back, first:], tails[behind], behind % width > 0, maximum, tails[back], count)
+        for node in range(len(out)):
+            start = node * stride + stride // 2 - lead
+            low, high = max(start, 0), min(start + width, size) - 1
+            target, split = out[node, first:], low // width != high // width
+            _join(
+                tails[low] if split or low % width else heads[high],
+                heads[high],
+                split,
+                maximum,
+                target,
+                count,
+            )
+            if not maximum:
+                share = np.float32(1 / (high - low + 1))
+                for i in range(count):
+                    target[i] *= share
 
 
 @kernel
 def _join(a: Array, b: Array, both: bool, maximum: bool, out: Array, count: int) -> None:
-    for i in range(count):
-        out[i] = a[i] if not both else max(a[i], b[i]) if maximum else a[i] + b[i]
+    if not both:
+        for i in range(count):
+            out[i] = a[i]
+    elif maximum:
+        for i in range(count):
+            out[i] = a[i] if a[i] > b[i] else b[i]
+    else:
+        for i in range(count):
+            out[i] = a[i] + b[i]

@@ -53,7 +53,11 @@ def write_maps(result: Result, assessed: Volume | None = None) -> None:
         (result.path / name).unlink(missing_ok=True)
         write_nrrd(result.path / name, Volume(values, assessed.grid))
     result.summary["statistics"] = _statistics(error, p90, quality) | _folding(result, assessed)
-    result.summary["worst_regions"] = _worst_regions(result, quantiles, assessed, limits[0])
+    # A node's value can exceed that of every voxel around it.
+    at_nodes = np.minimum(quantiles.array[..., 1], result.summary["statistics"]["max_mm"])
+    result.summary["worst_regions"] = _worst_regions(
+        result, Volume(at_nodes, quantiles.grid), assessed, limits[0]
+    )
 
 
 def nearest(volume: Volume, grid: Grid) -> Array:
@@ -108,9 +112,9 @@ def _around(assessed: Volume, grid: Grid) -> Array:
     return found
 
 
-def _worst_regions(result: Result, quantiles: Volume, assessed: Volume, poor: float) -> list[dict[str, Any]]:
+def _worst_regions(result: Result, errors: Volume, assessed: Volume, poor: float) -> list[dict[str, Any]]:
     """The connected parts of the worst tenth of the anatomy, as far as it is poor or wrong; gravest first."""
-    error, lattice = quantiles.array[..., 1], quantiles.grid
+    error, lattice = errors.array, errors.grid
     counted = nearest(assessed, lattice) & (result.volume(folder.ANATOMY).array > 0)
     if not counted.any():
         return []

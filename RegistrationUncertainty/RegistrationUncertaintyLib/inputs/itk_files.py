@@ -16,7 +16,7 @@ import SimpleITK as sitk
 from ..results.errors import InputError
 from ..results.grid import Array
 from ..working.displacement import parts_of
-from .guards import itk_path, itk_reading
+from .guards import itk_path, itk_reading, itk_writing
 
 _Listed = tuple[str, Array, Array]
 """A transform as its file lists it: its type, its parameters and its fixed parameters."""
@@ -61,6 +61,13 @@ def read_itk_transform(path: Path, name: str) -> sitk.Transform:
         if len(parts_of(transform)) != len(listed):
             raise ValueError("ITK has read only the first of several transforms")
         return transform
+
+
+def write_itk_transform(transform: sitk.Transform, path: Path) -> None:
+    """Write a .h5 file. The space is tried first, because HDF5 crashes at exit once a disk was full."""
+    path.write_bytes(bytes(sum(2**16 + 9 * part.GetNumberOfParameters() for part in parts_of(transform))))
+    with itk_writing(path) as file:
+        sitk.WriteTransform(transform, file)
 
 
 def _is_whole(kind: str, parameters: Array, fixed: Array) -> bool:

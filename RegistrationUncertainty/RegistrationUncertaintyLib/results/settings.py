@@ -22,6 +22,10 @@ Progress = Callable[[str, float], None]
 """Told the current stage's name, and the share of the whole job that is done (0 to 1)."""
 
 
+COMPILING = "Compiling for this processor, which only the first run does"
+"""The stage that is reported, from any thread, whenever a kernel is not yet in numba's cache."""
+
+
 def silent(stage: str, done: float) -> None:
     """The progress callback of a caller who wants none."""
 

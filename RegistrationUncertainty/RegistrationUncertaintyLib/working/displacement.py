@@ -7,6 +7,7 @@ from ..results.errors import InputError
 from ..results.grid import Array, Grid, Volume
 from .filters import apply_matrices
 from .parallel import in_parallel, kernel
+from .resample import resample
 
 
 def displacement_of(transform: sitk.Transform, grid: Grid, inside: Array | None = None) -> Array:
@@ -16,24 +17,31 @@ def displacement_of(transform: sitk.Transform, grid: Grid, inside: Array | None 
     jump to the identity where their own grid ends.
     """
     if transform.IsLinear():
-        corners = grid.to_lps(np.vstack([np.zeros(3), np.eye(3)]))
-        shifts = map_points(transform, corners) - corners
-        return _affine_field(grid, (shifts[1:] - shifts[0]).T, shifts[0])
+        return affine_field(matrix_of(transform), grid)
     box = bounding_box(inside) if inside is not None else tuple(slice(0, n) for n in grid.shape)
-    part = grid.crop(box)
-    image = sitk.TransformToDisplacementField(
-        transform,
-        sitk.sitkVectorFloat32,
-        part.shape[::-1],
-        part.origin.tolist(),
-        part.spacing[::-1].tolist(),
-        (part.axes / part.spacing)[:, ::-1].ravel().tolist(),
-    )
-    margins = [(kept.start, n - kept.stop) for kept, n in zip(box, grid.shape, strict=True)]
-    field = np.pad(sitk.GetArrayViewFromImage(image), [*margins, (0, 0)], mode="edge")
+    part, stages = grid.crop(box), parts_of(transform)
+    quick = all(stage.IsLinear() or _is_smooth_spline(stage, grid) for stage in stages)
+    field = _by_stages(stages, part) if quick else _by_itk(transform, part)
     if not np.isfinite(field.sum()):
         raise InputError("The transform holds NaN or infinite values; run the registration again.")
-    return field
+    margins = [(kept.start, n - kept.stop) for kept, n in zip(box, grid.shape, strict=True)]
+    return np.pad(field, [*margins, (0, 0)], mode="edge")
+
+
+def matrix_of(transform: sitk.Transform) -> Array:
+    """A linear transform as a 4 × 4 matrix that acts on LPS points."""
+    *units, origin = map_points(transform, np.eye(4, 3))
+    return np.vstack([np.column_stack([*(units - origin), origin]), [0, 0, 0, 1]])
+
+
+def parts_of(transform: sitk.Transform) -> list[sitk.Transform]:
+    """The plain transforms within, in the order in which they act."""
+    if transform.GetName() != "CompositeTransform":
+        return [transform.Downcast()]
+    # No recursion: SimpleITK wraps a kind that it does not know in a new composite at every access.
+    chain = sitk.CompositeTransform(transform)
+    chain.FlattenTransform()
+    return [chain.GetNthTransform(n).Downcast() for n in reversed(range(chain.GetNumberOfTransforms()))]
 
 
 def map_points(transform: sitk.Transform, points: Array) -> Array:
@@ -98,6 +106,46 @@ def jacobian_determinant(field: Volume) -> Array:
 def length(vectors: Array) -> Array:
     """Euclidean length along the last axis; several times faster than ``np.linalg.norm``."""
     return np.sqrt(np.einsum("...c,...c->...", vectors, vectors))
+
+
+def _by_itk(transform: sitk.Transform, grid: Grid) -> Array:
+    geometry = grid.origin, grid.spacing[::-1], (grid.axes / grid.spacing)[:, ::-1].ravel()
+    size, kind = grid.shape[::-1], sitk.sitkVectorFloat32
+    image = sitk.TransformToDisplacementField(transform, kind, size, *(part.tolist() for part in geometry))
+    return sitk.GetArrayFromImage(image)
+
+
+def _by_stages(stages: list[sitk.Transform], grid: Grid) -> Array:
+    """Ten times faster than ITK, and within a few hundredths of a voxel of it."""
+    field = np.zeros((*grid.shape, 3), np.float32)
+    for stage in stages:
+        if stage.IsLinear():
+            matrix = matrix_of(stage)
+            field = affine_field(matrix, grid) + field @ matrix[:3, :3].T.astype(np.float32)
+        else:
+            field += resample(_tabulated(stage, grid, field), grid, field, outside=0)
+    return field
+
+
+def _is_smooth_spline(stage: sitk.Transform, grid: Grid) -> bool:
+    if not isinstance(stage, sitk.BSplineTransform) or stage.GetOrder() != 3:
+        return False
+    return min(stage.GetFixedParameters()[6:9]) >= 4 * max(grid.spacing)
+
+
+def _tabulated(spline: sitk.Transform, grid: Grid, field: Array) -> Volume:
+    """The spline's displacements, as finely as ``grid``, wherever ``field`` can take that grid's points."""
+    size, origin, spacing, direction = np.split(np.array(spline.GetFixedParameters()), [3, 6, 9])
+    nodes = Grid.from_axes(size[::-1].tolist(), (direction.reshape(3, 3) * spacing)[:, ::-1], origin)
+    rough = grid.crop([slice(None, None, 4)] * 3)
+    reached = nodes.to_index(rough.points() + np.nan_to_num(field[::4, ::4, ::4])).reshape(-1, 3)
+    margin, last = 12 * max(grid.spacing) / nodes.spacing, np.array(nodes.shape) - 2
+    low, high = np.clip(reached.min(axis=0) - margin, 1, last), np.clip(reached.max(axis=0) + margin, 1, last)
+    high = np.maximum(high, low + 1e-9)
+    shape = np.ceil((high - low) * nodes.spacing / max(grid.spacing)).astype(int) + 1
+    table = Grid.from_axes(shape.tolist(), nodes.axes * (high - low) / (shape - 1), nodes.to_lps(low))
+    coefficients = np.moveaxis(np.reshape(spline.GetParameters(), (3, *nodes.shape)), 0, -1)
+    return Volume(bspline_field(coefficients, list(map(np.linspace, low, high, shape))), table)
 
 
 def _affine_field(grid: Grid, slopes: Array, first: Array) -> Array:

@@ -41,7 +41,7 @@ def gaussian(array: Array, sigma: ArrayLike) -> Array:
 def resize(array: Array, shape: Sequence[int]) -> Array:
     """The same field of view in ``shape`` voxels, as ``Grid.resized``: linear, and without aliasing."""
     sizes = zip(array.shape[:3], shape, strict=True)
-    return apply_matrices(array, [_tent_matrix(old, new) if old != new else None for old, new in sizes])
+    return apply_matrices(array, [_resizing(old, new) if old != new else None for old, new in sizes])
 
 
 @lru_cache(64)
@@ -51,11 +51,15 @@ def gaussian_matrix(size: int, sigma: float) -> Array:
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-@lru_cache(64)
-def _tent_matrix(old: int, new: int) -> Array:
-    centres = np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1)
-    weights = np.maximum(0, 1 - np.abs(centres[:, None] - np.arange(old)) / max(1, old / new))
+def tent_matrix(positions: Array, size: int, reach: float = 1) -> Array:
+    """Linear interpolation of ``size`` values at ``positions``; a greater ``reach`` also smooths."""
+    weights = np.maximum(0, 1 - np.abs(np.clip(positions, 0, size - 1)[:, None] - np.arange(size)) / reach)
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+@lru_cache(64)
+def _resizing(old: int, new: int) -> Array:
+    return tent_matrix((np.arange(new) + 0.5) * old / new - 0.5, old, max(1, old / new))
 
 
 @kernel

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import numba
 
 from ..results.errors import InputError
+from ..results.settings import COMPILING, Progress
 
 T = TypeVar("T")
 
@@ -42,6 +43,27 @@ def using_threads(count: int | None) -> Iterator[None]:
         yield
     finally:
         _threads.reset(token)
+
+
+@contextmanager
+def announcing_compilation(progress: Progress) -> Iterator[Progress]:
+    """Yield ``progress`` for use in the block. It also says when kernels are being compiled."""
+    done_so_far = 0.0
+
+    class Listener(numba.core.event.Listener):
+        def on_start(self, event: Any) -> None:
+            progress(COMPILING, done_so_far)
+
+        def on_end(self, event: Any) -> None:
+            pass
+
+    def tracked(stage: str, done: float) -> None:
+        nonlocal done_so_far
+        done_so_far = done
+        progress(stage, done)
+
+    with numba.core.event.install_listener("numba:compile", Listener()):
+        yield tracked
 
 
 def parallel_map(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:

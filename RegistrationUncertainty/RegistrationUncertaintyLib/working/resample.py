@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from ..results.grid import Array, Grid, Volume
+from ..results.grid import Array, Grid, Shape, Volume
+from .filters import apply_matrices, tent_matrix
 from .parallel import in_parallel, kernel
 
 _NO_DISPLACEMENT = np.zeros((0, 0, 0, 3), np.float32)
@@ -20,11 +21,16 @@ def resample(
     """
     values = np.ascontiguousarray(volume.array, np.float32).reshape(*volume.grid.shape, -1)
     to_index = np.linalg.inv(volume.grid.affine)
+    mapping = to_index @ grid.affine
+    moves = np.abs(mapping[:3, :3]) * grid.shape > 1e-3
+    if displacement is None and np.all(moves.sum(axis=0) == 1) and np.all(moves.sum(axis=1) == 1):
+        out = _along_axes(values, mapping, moves.argmax(axis=0).tolist(), grid.shape, outside)
+        return out.reshape(grid.shape + volume.array.shape[3:])
     shifts = _NO_DISPLACEMENT if displacement is None else np.ascontiguousarray(displacement, np.float32)
     out = np.empty((*grid.shape, values.shape[3]), np.float32)
     rows = grid.shape[0] * grid.shape[1]
     fill = np.float32(outside or 0)
-    in_parallel(_resample, rows, values, to_index @ grid.affine, to_index, shifts, outside is None, fill, out)
+    in_parallel(_resample, rows, values, mapping, to_index, shifts, outside is None, fill, out)
     return out.reshape(grid.shape + volume.array.shape[3:])
 
 
@@ -42,6 +48,18 @@ def covered(source: Grid, grid: Grid, displacement: Array | None = None) -> Arra
     """Where x + ``displacement``(x) lies in ``source``'s field of view, for the centres x of ``grid``."""
     whole = Volume(np.ones((1, 1, 1), np.float32), source.resized((1, 1, 1)))
     return resample(whole, grid, displacement, outside=0) > 0
+
+
+def _along_axes(values: Array, mapping: Array, axes: list[int], shape: Shape, outside: float | None) -> Array:
+    """Between grids with parallel axes, one axis can be done at a time, which is several times faster."""
+    lines = [mapping[old, 3] + mapping[old, new] * np.arange(shape[new]) for new, old in enumerate(axes)]
+    values = values.transpose(*axes, 3)
+    sizes = list(zip(lines, values.shape, strict=False))
+    out = apply_matrices(values, [tent_matrix(line, size) for line, size in sizes])
+    if outside is not None:
+        for axis, (line, size) in enumerate(sizes):
+            out.swapaxes(0, axis)[(line < -0.5001) | (line > size - 0.4999)] = outside
+    return out
 
 
 @kernel
