@@ -15,7 +15,8 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
-from ..results.errors import ElastixError, InputError, writing
+from ..inputs.guards import itk_writing
+from ..results.errors import ElastixError, InputError
 from ..results.staging import scratch_folder
 from ..working.parallel import thread_count
 from .parameters import ParameterMap, format_parameters
@@ -82,8 +83,8 @@ class Elastix:
 
     def add_image(self, image: sitk.Image) -> str:
         name = f"{self._new_name()}.mha"
-        with writing(self.folder / name):
-            sitk.WriteImage(image, self.folder / name)
+        with itk_writing(self.folder / name) as file:
+            sitk.WriteImage(image, file)
         return name
 
     def run(

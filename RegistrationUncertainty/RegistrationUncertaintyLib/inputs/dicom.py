@@ -58,9 +58,10 @@ def _require_all_read(folder: Path, headers: list[sitk.ImageFileReader], name: s
     for path in folder.iterdir():
         if path.name not in read and path.is_file():
             with path.open("rb") as file:
-                # The file's own kind comes first; later ones are those of images that it refers to.
-                if re.search(kind, file.read(256)):
-                    raise InputError(f"{name} has a slice that is cut off, {path.name}; export it again.")
+                start = file.read(256)
+            # The file's own kind comes first; later ones are those of images that it refers to.
+            if re.search(kind, start) or (start[128:132] == b"DICM" and len(start) < 256):
+                raise InputError(f"{name} has a slice that is cut off, {path.name}; export it again.")
 
 
 def _pixels(header: sitk.ImageFileReader) -> Array:

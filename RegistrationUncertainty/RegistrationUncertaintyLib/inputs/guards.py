@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..results.errors import InputError
+from ..results.errors import InputError, UncertaintyError
 
 MOST_VALUES = 2**30
 """Voxels times components of one image: 1024³, or 4096 CT slices."""
@@ -23,7 +23,7 @@ _MOST_PACKING = 1100
 """No format here holds more values in a byte: deflate packs by at most 1032 to 1."""
 
 _lock = threading.Lock()
-_readers: list[int] = []
+_threads: list[int] = []
 _undo = ExitStack()
 
 
@@ -81,23 +81,9 @@ def itk_path(path: Path) -> str:
 
 @contextmanager
 def itk_reading(name: str, refusal: str, *damage: type[Exception]) -> Iterator[None]:
-    """Run ITK's readers with a decimal point and silently. Their failure, or any of the further kinds of
-    ``damage``, is ``InputError(f"{name} {refusal}")``.
-
-    Their NRRD code follows the locale, and takes 4.5 for 4 under a decimal comma. Their libraries print
-    pages of diagnostics. Both settings belong to the process, so threads that read share one change.
-    """
-    with _lock:
-        if not _readers:
-            _undo.callback(locale.setlocale, locale.LC_NUMERIC, locale.setlocale(locale.LC_NUMERIC))
-            locale.setlocale(locale.LC_NUMERIC, "C")
-            with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
-                _undo.callback(os.close, stderr := os.dup(2))
-                _undo.callback(os.dup2, stderr, 2)
-                os.dup2(nowhere.fileno(), 2)
-        _readers.append(threading.get_ident())
+    """ITK's failure to read, or any further kind of ``damage``, is ``InputError(f"{name} {refusal}")``."""
     try:
-        with np.errstate(all="ignore"):
+        with _tamed_itk(), np.errstate(all="ignore"):
             yield
     except InputError:
         raise
@@ -105,8 +91,38 @@ def itk_reading(name: str, refusal: str, *damage: type[Exception]) -> Iterator[N
         if isinstance(error, MemoryError) or re.search("bad.alloc|Failed to allocate", str(error)):
             refusal = "needs more memory than is free, or is damaged; close other programs, or crop it."
         raise InputError(f"{name} {refusal}") from error
+
+
+@contextmanager
+def itk_writing(path: Path) -> Iterator[str]:
+    """Yield ``path`` as ITK needs it, and give ITK's failure to write it, which names no cause, one line."""
+    try:
+        with _tamed_itk():
+            yield itk_path(path)
+    except RuntimeError as error:
+        raise UncertaintyError(f"{path} cannot be written; free some space on its disk.") from error
+
+
+@contextmanager
+def _tamed_itk() -> Iterator[None]:
+    """Run ITK with a decimal point, and silently.
+
+    Its NRRD code follows the locale, and takes 4.5 for 4 under a decimal comma. Its libraries print
+    pages of diagnostics. Both settings belong to the process, so threads share one change.
+    """
+    with _lock:
+        if not _threads:
+            _undo.callback(locale.setlocale, locale.LC_NUMERIC, locale.setlocale(locale.LC_NUMERIC))
+            locale.setlocale(locale.LC_NUMERIC, "C")
+            with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
+                _undo.callback(os.close, stderr := os.dup(2))
+                _undo.callback(os.dup2, stderr, 2)
+                os.dup2(nowhere.fileno(), 2)
+        _threads.append(threading.get_ident())
+    try:
+        yield
     finally:
         with _lock:
-            _readers.pop()
-            if not _readers:
+            _threads.pop()
+            if not _threads:
                 _undo.close()

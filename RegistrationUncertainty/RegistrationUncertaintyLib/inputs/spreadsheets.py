@@ -14,7 +14,7 @@ Row = tuple[int, list[str]]
 _GROUPING = str.maketrans({"−": "-", "–": "-"} | dict.fromkeys(" \xa0\u202f\u2009'’"))
 _NOTATIONS = {
     mark: re.compile(
-        rf"[-+]?((\d+|[1-9]\d{{0,2}}(\{group}\d{{3}})+)(\{mark}\d*)?|\{mark}\d+)(e[-+]?\d\d?|e[-+]?0\d\d)?",
+        rf"[-+]?((\d+|[1-9]\d{{0,2}}(\{group}\d{{3}})+)(\{mark}\d*)?|\{mark}\d+)(e[-+]?0?\d\d?)?",
         re.I | re.A,
     )
     for mark, group in (".,", ",.")

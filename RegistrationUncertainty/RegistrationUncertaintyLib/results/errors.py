@@ -1,9 +1,6 @@
 """The product's exceptions. A message is one line that names the cause and the remedy."""
 
 import errno
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
 
 class UncertaintyError(Exception):
@@ -16,15 +13,6 @@ class InputError(UncertaintyError, ValueError):
 
 class ElastixError(UncertaintyError):
     """elastix failed, crashed or hung."""
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Give ITK's failure to write ``path``, which is pages long and names no cause, one line."""
-    try:
-        yield
-    except RuntimeError as error:
-        raise UncertaintyError(f"{path} cannot be written; free some space on its disk.") from error
 
 
 def explain(error: BaseException) -> str:
