@@ -24,8 +24,11 @@ set(MODULE_PYTHON_SCRIPTS
   RegistrationUncertaintyLib/elastix/child.py
   RegistrationUncertaintyLib/elastix/driver.py
   RegistrationUncertaintyLib/elastix/parameters.py
+  RegistrationUncertaintyLib/elastix/process.py
+  RegistrationUncertaintyLib/elastix/register.py
   RegistrationUncertaintyLib/elastix/residual.py
   RegistrationUncertaintyLib/features/__init__.py
+  RegistrationUncertaintyLib/features/anatomy.py
   RegistrationUncertaintyLib/features/cache.py
   RegistrationUncertaintyLib/features/design.py
   RegistrationUncertaintyLib/features/evidence.py
@@ -44,10 +47,14 @@ set(MODULE_PYTHON_SCRIPTS
   RegistrationUncertaintyLib/fields/structures.py
   RegistrationUncertaintyLib/fields/vectors.py
   RegistrationUncertaintyLib/forest/__init__.py
+  RegistrationUncertaintyLib/forest/estimate.py
+  RegistrationUncertaintyLib/forest/gross_errors.py
+  RegistrationUncertaintyLib/forest/maps.py
   RegistrationUncertaintyLib/forest/model.py
   RegistrationUncertaintyLib/forest/trees.py
   RegistrationUncertaintyLib/inputs/__init__.py
   RegistrationUncertaintyLib/inputs/cases.py
+  RegistrationUncertaintyLib/inputs/checksums.py
   RegistrationUncertaintyLib/inputs/conventions.py
   RegistrationUncertaintyLib/inputs/dicom.py
   RegistrationUncertaintyLib/inputs/elastix_chains.py
@@ -56,17 +63,27 @@ set(MODULE_PYTHON_SCRIPTS
   RegistrationUncertaintyLib/inputs/image_files.py
   RegistrationUncertaintyLib/inputs/images.py
   RegistrationUncertaintyLib/inputs/intensities.py
+  RegistrationUncertaintyLib/inputs/itk_files.py
   RegistrationUncertaintyLib/inputs/itk_images.py
   RegistrationUncertaintyLib/inputs/itk_transforms.py
   RegistrationUncertaintyLib/inputs/landmarks.py
   RegistrationUncertaintyLib/inputs/nifti.py
+  RegistrationUncertaintyLib/inputs/polydata.py
   RegistrationUncertaintyLib/inputs/shapes.py
   RegistrationUncertaintyLib/inputs/spreadsheets.py
   RegistrationUncertaintyLib/inputs/structures.py
   RegistrationUncertaintyLib/inputs/transforms.py
   RegistrationUncertaintyLib/jobs/__init__.py
+  RegistrationUncertaintyLib/jobs/assess.py
+  RegistrationUncertaintyLib/jobs/check.py
+  RegistrationUncertaintyLib/jobs/demo.py
+  RegistrationUncertaintyLib/jobs/evaluate.py
+  RegistrationUncertaintyLib/jobs/given.py
   RegistrationUncertaintyLib/jobs/propagate.py
+  RegistrationUncertaintyLib/jobs/record.py
   RegistrationUncertaintyLib/jobs/report.py
+  RegistrationUncertaintyLib/jobs/revision.py
+  RegistrationUncertaintyLib/jobs/train.py
   RegistrationUncertaintyLib/jobs/worker.py
   RegistrationUncertaintyLib/panel/__init__.py
   RegistrationUncertaintyLib/panel/controls.py
@@ -105,6 +122,7 @@ set(MODULE_PYTHON_SCRIPTS
   RegistrationUncertaintyLib/results/folder.py
   RegistrationUncertaintyLib/results/grid.py
   RegistrationUncertaintyLib/results/janitor.py
+  RegistrationUncertaintyLib/results/messages.py
   RegistrationUncertaintyLib/results/nrrd.py
   RegistrationUncertaintyLib/results/phantom.py
   RegistrationUncertaintyLib/results/posterior.py
@@ -143,7 +161,14 @@ set(MODULE_PYTHON_SCRIPTS
   RegistrationUncertaintyLib/training/table.py
   RegistrationUncertaintyLib/validation/__init__.py
   RegistrationUncertaintyLib/validation/audit.py
+  RegistrationUncertaintyLib/validation/case_lists.py
+  RegistrationUncertaintyLib/validation/contours.py
+  RegistrationUncertaintyLib/validation/ensemble_sizes.py
+  RegistrationUncertaintyLib/validation/evaluation.py
+  RegistrationUncertaintyLib/validation/figures.py
+  RegistrationUncertaintyLib/validation/landmarks.py
   RegistrationUncertaintyLib/validation/recalibration.py
+  RegistrationUncertaintyLib/validation/scores.py
   RegistrationUncertaintyLib/working/__init__.py
   RegistrationUncertaintyLib/working/displacement.py
   RegistrationUncertaintyLib/working/filters.py
@@ -153,6 +178,8 @@ set(MODULE_PYTHON_SCRIPTS
   )
 
 set(MODULE_PYTHON_RESOURCES
+  RegistrationUncertaintyLib/models/quick.npz
+  RegistrationUncertaintyLib/models/standard.npz
   RegistrationUncertaintyLib/report/style.css
   Resources/Icons/RegistrationUncertainty.png
   Resources/UI/RegistrationUncertainty.ui

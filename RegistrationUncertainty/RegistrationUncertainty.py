@@ -20,7 +20,9 @@ from RegistrationUncertaintyLib.panel import slicer_elastix
 from RegistrationUncertaintyLib.panel.controls import choose
 from RegistrationUncertaintyLib.panel.panel import Panel
 from RegistrationUncertaintyLib.panel.sample_data import registerSampleData
+from RegistrationUncertaintyLib.results.grid import RAS_TO_LPS
 from RegistrationUncertaintyLib.results.phantom import Phantom, make_phantom
+from RegistrationUncertaintyLib.results.probe import nearest
 from RegistrationUncertaintyLib.scene import AssessmentLogic, nodes
 
 
@@ -100,20 +102,18 @@ class RegistrationUncertaintyTest(ScriptedLoadableModuleTest):
         tumour, organ = phantom.fixed_labels.array == 1, phantom.fixed_labels.array == 2
         self.assertLess(np.abs(error - truth)[tumour].mean(), 0.35 * truth[tumour].mean())
         self.assertLess(error[organ].mean(), 1.5)
-        worst = np.array(result.worstRegions()[0].ras) * nodes.FLIP
+        worst = np.array(result.worstRegions()[0].ras) * RAS_TO_LPS
         self.assertLess(np.linalg.norm(worst - phantom.failure), 15)
 
-        # The probabilities must describe the true structures, the misplaced tumour included.
-        for label, node in result.fields.probabilityVolumes.items():
-            probability = nodes.volume_of(node)
-            voxels = np.rint(phantom.fixed.grid.to_index(probability.grid.points())).astype(int)
-            structure = phantom.fixed_labels.array == int(label)
-            inside = structure[tuple(np.moveaxis(voxels, -1, 0))]
-            self.assertTrue(0 <= probability.array.min() <= probability.array.max() <= 1)
-            self.assertAlmostEqual(probability.array.sum() / structure.sum(), 1, delta=0.25)
-            self.assertGreater((probability.array[inside] >= 0.05).sum() / structure.sum(), 0.9)
-            self.assertGreater(inside[probability.array >= 0.95].mean(), 0.9)
-        self.assertEqual(sorted(result.fields.probabilityVolumes), ["1", "2"])
+        points = phantom.fixed.grid.points()
+        for label in (1, 2):
+            probability = nearest(nodes.volume_of(result.fields.probabilityVolumes[str(label)]), points)
+            structure = phantom.fixed_labels.array == label
+            self.assertTrue(0 <= probability.min() <= probability.max() <= 1)
+            self.assertAlmostEqual(probability.sum() / structure.sum(), 1, delta=0.2)
+            self.assertGreater((probability[structure] >= 0.05).mean(), 0.9)
+            # The Brier score per structure voxel. The tumour as the registration places it scores 0.7.
+            self.assertLess(((probability - structure) ** 2).sum() / structure.sum(), 0.3)
         self.delayDisplay("Test passed")
 
     def _assessInPanel(self, phantom: Phantom) -> Any:
@@ -123,7 +123,9 @@ class RegistrationUncertaintyTest(ScriptedLoadableModuleTest):
         ui.fixedSelector.setCurrentNode(nodes.add_volume(scene, phantom.fixed, "Fixed"))
         ui.movingSelector.setCurrentNode(nodes.add_volume(scene, phantom.moving, "Moving"))
         ui.transformSelector.setCurrentNode(nodes.add_field(scene, phantom.registration, "Registration"))
-        ui.labelsSelector.setCurrentNode(nodes.add_volume(scene, phantom.moving_labels, "Labels", labels=True))
+        ui.labelsSelector.setCurrentNode(
+            nodes.add_volume(scene, phantom.moving_labels, "Structures", labels=True)
+        )
         ui.doseSelector.setCurrentNode(nodes.add_volume(scene, phantom.moving_dose, "Dose"))
         choose(ui.presetCombo, "quick")
         ui.applyButton.click()

@@ -1,4 +1,4 @@
-"""Run this after adding, moving or deleting a file of the module: it rewrites the lists that CMake packages."""
+"""Run this after adding, moving or deleting a file of the module. It rewrites CMake's lists."""
 
 import re
 from pathlib import Path
@@ -11,9 +11,8 @@ def files_in_tree():
     """The content that each of the two CMake variables should have."""
     folders = (MODULE / "RegistrationUncertaintyLib", MODULE / "Resources")
     paths = [*MODULE.glob("*.py"), *(path for folder in folders for path in folder.rglob("[!.]*"))]
-    names = sorted(
-        path.relative_to(MODULE).as_posix() for path in paths if path.is_file() and "__pycache__" not in path.parts
-    )
+    files = (path for path in paths if path.is_file() and "__pycache__" not in path.parts)
+    names = sorted(path.relative_to(MODULE).as_posix() for path in files)
     return {
         "MODULE_PYTHON_SCRIPTS": [name for name in names if name.endswith(".py")],
         "MODULE_PYTHON_RESOURCES": [name for name in names if not name.endswith(".py")],

@@ -1,7 +1,6 @@
-"""``slicer.app``, ``slicer.modules``, ``qt`` and ``ctk``, and a user who answers dialogs."""
+"""``slicer.app``, ``slicer.modules``, ``qt`` and ``ctk``."""
 
 import importlib
-import os
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,24 +9,15 @@ from types import ModuleType, SimpleNamespace
 import pytest
 import slicer
 import slicer.util
-from PySide6.QtCore import Property, QCoreApplication, QEvent, QObject, QTimer, Signal
+from PySide6.QtCore import Property, QCoreApplication, QEvent, QObject, QTimer, Signal, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication, QMessageBox, QScrollArea, QVBoxLayout, QWidget
 
 from mrml_scene import application_logic, new_scene, strict_vtk
 
-from . import base_classes
+from . import base_classes, extensions
 from .pythonqt import ProxyClass, positional, wrap
+from .user import User
 from .widgets import UiLoader, stored
-
-
-class User:
-    """Answers dialogs from ``answers``, in order, and notes what was shown and opened."""
-
-    def __init__(self):
-        self.answers, self.errors, self.questions, self.opened = [], [], [], []
-
-    def choose_path(self, *arguments):
-        return str(self.answers.pop(0))
 
 
 class ctkMessageBox(QMessageBox):
@@ -94,7 +84,10 @@ class qSlicerLayoutManager(QObject):
         return [node.GetLayoutName() for node in self.scene.GetNodesByClass("vtkMRMLSliceNode")]
 
     def sliceWidget(self, name):
-        node, application = self.scene.GetSingletonNode(name, "vtkMRMLSliceNode"), application_logic(self.scene)
+        node, application = (
+            self.scene.GetSingletonNode(name, "vtkMRMLSliceNode"),
+            application_logic(self.scene),
+        )
         if node is None:
             return None
         widget = qMRMLSliceWidget(self)
@@ -111,10 +104,15 @@ class qSlicerLayoutManager(QObject):
 class qSlicerApplication(QObject):
     startupCompleted = Signal()
     applicationName, majorVersion, minorVersion = stored(str, "Slicer"), stored(int, 5), stored(int, 12)
+    defaultScenePath = Property(str, lambda self: str(Application.current.home))
 
     def __init__(self, scene, window):
         super().__init__()
-        logic, layouts, modules = application_logic(scene), qSlicerLayoutManager(scene), qSlicerModuleManager()
+        logic, layouts, modules = (
+            application_logic(scene),
+            qSlicerLayoutManager(scene),
+            qSlicerModuleManager(),
+        )
         self.applicationLogic, self.topLevelWidgets = lambda: logic, lambda: [window]
         self.layoutManager, self.moduleManager = lambda: layouts, lambda: modules
         self.processEvents, self.testingEnabled = QApplication.processEvents, lambda: False
@@ -131,7 +129,7 @@ def _integers(enum_holder, *names):
 
 
 def _choose_path(*arguments):
-    return Application.current.user.choose_path()
+    return str(Application.current.user.answers.pop(0))
 
 
 # Modules that import these keep them, so they are made once and ask for the current application.
@@ -158,10 +156,11 @@ class Application:
     current = None
 
     def __init__(self, home, patch):
-        os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
         self.qt = QApplication.instance() or QApplication([])
-        self.home, self.user, self.scene, self.modules = home, User(), new_scene(), []
+        self.home, self.scene, self.modules, self._patch = home, new_scene(), [], patch
         self.window = QScrollArea(objectName="qSlicerMainWindow", widgetResizable=True)
+        self.window.resize(480, 900)
+        self.user = User(self.window, self.scene)
         self.app = qSlicerApplication(self.scene, self.window)
         patch.setattr(Application, "current", self)
         patch.setattr(slicer.util, "loadUI", lambda path: UiLoader().load_file(path))
@@ -175,6 +174,17 @@ class Application:
         modules = {"qt": QT, "ctk": CTK, "slicer.i18n": I18N, "slicer.ScriptedLoadableModule": base_classes}
         for name, module in modules.items():
             patch.setitem(sys.modules, name, module)
+
+    def add_slicer_elastix(self, executable):
+        self._patch.setitem(sys.modules, "Elastix", extensions.elastix_module(executable, self.home))
+        slicer.modules.elastix = None
+
+    def add_sample_data(self):
+        """Gives the list that the registered sources go to."""
+        sources = []
+        self._patch.setitem(sys.modules, "SampleData", extensions.sample_data_module(sources))
+        slicer.modules.sampledata = None
+        return sources
 
     def load_module(self, name):
         """As at start-up: import the file and make the class of its name."""
@@ -205,11 +215,16 @@ class Application:
 
 @contextmanager
 def running(home):
-    """Fails on VTK errors, on exceptions that Qt or VTK swallowed, and on error dialogs left unread."""
+    """Fails on VTK errors, Qt warnings, exceptions that either swallowed, and error dialogs left unread."""
+    warnings = []
     with pytest.MonkeyPatch.context() as patch, strict_vtk():
         application = Application(home, patch)
+        qInstallMessageHandler(lambda kind, context, text: warnings.append(text))
         try:
             yield application
         finally:
             application.quit()
-    assert not application.user.errors, application.user.errors
+            qInstallMessageHandler(None)
+    # The offscreen platform remarks on window features that it lacks.
+    problems = application.user.errors + [text for text in warnings if not text.startswith("This plugin")]
+    assert not problems, problems

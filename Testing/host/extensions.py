@@ -16,11 +16,12 @@ def elastix_module(executable, folder):
     """The ``Elastix`` module, with a real executable. Its second preset is rigid, its first a translation."""
 
     def preset(identifier, name, text):
-        path = folder / f"{identifier}.txt"
-        path.write_text(text)
-        return SimpleNamespace(
-            getID=lambda: identifier, getName=lambda: name, getParameterFiles=lambda: [str(path)]
-        )
+        def write_files():
+            path = folder / f"{identifier}.txt"
+            path.write_text(text)
+            return [str(path)]
+
+        return SimpleNamespace(getID=lambda: identifier, getName=lambda: name, getParameterFiles=write_files)
 
     presets = [
         preset("default0", "generic (all)", RIGID.replace("Euler", "Translation")),

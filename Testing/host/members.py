@@ -24,7 +24,7 @@ CLASSES = {
     "QTimer": Members("QObject", "interval", "active", "start stop", "timeout()"),
     "QLayout": Members("QObject", methods="addWidget"),
     "QWidget": Members(
-        "QObject", "enabled maximumSize minimumSize styleSheet toolTip visible windowTitle", methods="layout"
+        "QObject", "enabled minimumSize sizePolicy styleSheet toolTip visible windowTitle", methods="layout"
     ),
     "QLabel": Members("QWidget", "text textFormat wordWrap"),
     "QAbstractButton": Members("QWidget", "checked text", "", "click", "clicked(bool) toggled(bool)"),
@@ -36,7 +36,11 @@ CLASSES = {
         "activated(int) currentIndexChanged(int)",
     ),
     "QListWidget": Members(
-        "QWidget", "currentRow", "count", "addItems clear", "itemClicked(QListWidgetItem*) currentRowChanged(int)"
+        "QWidget",
+        "currentRow",
+        "count",
+        "addItems clear",
+        "itemClicked(QListWidgetItem*) currentRowChanged(int)",
     ),
     "QAbstractSlider": Members("QWidget", "maximum orientation value", signals="valueChanged(int)"),
     "QSpinBox": Members("QWidget", "maximum value", signals="valueChanged(int)"),
@@ -47,7 +51,7 @@ CLASSES = {
     "ctkMessageBox": Members("QWidget", "icon standardButtons text textFormat", methods="exec_"),
     "ctkCollapsibleButton": Members("QAbstractButton", "collapsed"),
     "ctkPathLineEdit": Members(
-        "QWidget", "currentPath filters nameFilters showHistoryButton", signals="currentPathChanged(QString)"
+        "QWidget", "currentPath nameFilters showHistoryButton", signals="currentPathChanged(QString)"
     ),
     "qMRMLWidget": Members("QWidget", methods=SET_SCENE, signals="mrmlSceneChanged(vtkMRMLScene*)"),
     "qMRMLNodeComboBox": Members(
@@ -68,7 +72,7 @@ CLASSES = {
     "qMRMLSliceWidget": Members("QObject", methods="sliceLogic"),
     "qSlicerApplication": Members(
         "QObject",
-        read_only="applicationName majorVersion minorVersion",
+        read_only="applicationName defaultScenePath majorVersion minorVersion",
         methods="applicationLogic layoutManager moduleManager processEvents testingEnabled topLevelWidgets",
         signals="startupCompleted()",
     ),

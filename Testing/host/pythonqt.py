@@ -67,7 +67,9 @@ class Proxy:
     def __setattr__(self, name, value):
         if name not in names(self._class, "properties"):
             raise AttributeError(f"{self._class} has no writable property named {name!r}")
-        if not self._target.setProperty(name, value):
+        # VTK's enums are integers to PythonQt, but not to PySide6.
+        plain = int(value) if isinstance(value, int) and not isinstance(value, bool) else value
+        if not self._target.setProperty(name, plain):
             raise TypeError(f"{self._class}.{name} does not take {value!r}")
 
     def connect(self, signature, callback):

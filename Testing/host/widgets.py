@@ -17,6 +17,7 @@ from PySide6.QtWidgets import (
     QToolButton,
     QWidget,
 )
+from shiboken6 import isValid
 
 from .members import names
 from .pythonqt import class_name, unwrap, wrap
@@ -83,7 +84,11 @@ class ctkPathLineEdit(QWidget):
 
 
 class qMRMLNodeComboBox(QWidget):
-    """As in Slicer, a new node is not selected, and removing the selected one selects its neighbour."""
+    """Keeps the habits of Slicer's selector that can surprise a panel.
+
+    A new node is not selected. Removing the selected node selects its neighbour, and renaming it counts
+    as a new selection. The list is rebuilt, and the selection lost, when an import or a close has ended.
+    """
 
     currentNodeChanged = Signal(object)
     nodeTypes = stored("QStringList", [])
@@ -96,7 +101,7 @@ class qMRMLNodeComboBox(QWidget):
     def __init__(self, parent):
         super().__init__(parent)
         self.combo = QComboBox(sizeAdjustPolicy=QComboBox.AdjustToMinimumContentsLengthWithIcon)
-        self.combo.currentIndexChanged.connect(lambda: self.currentNodeChanged.emit(self.currentNode()))
+        self.combo.currentIndexChanged.connect(self._announce)
         self.scene = None
         self.setEnabled(False)
         _row(self, self.combo)
@@ -104,26 +109,24 @@ class qMRMLNodeComboBox(QWidget):
     def setMRMLScene(self, scene):
         @vtk.calldata_type(vtk.VTK_OBJECT)
         def added(caller, event, node):
-            self._add(node)
+            if not scene.IsImporting():
+                self._add(node)
 
         @vtk.calldata_type(vtk.VTK_OBJECT)
         def removed(caller, event, node):
-            self.combo.removeItem(self.combo.findData(node.GetID()))
+            if not scene.IsClosing():
+                self.combo.removeItem(self.combo.findData(node.GetID()))
 
         self.scene = scene
         self.setEnabled(True)
         if self.noneEnabled:
             self.combo.addItem(self.noneDisplay, "")
-        for node in scene.GetNodes():
-            self._add(node)
+        self._rebuild()
         # The priorities of qMRMLSceneModel.
         scene.AddObserver(scene.NodeAddedEvent, added, 10.0)
         scene.AddObserver(scene.NodeAboutToBeRemovedEvent, removed, -10.0)
-
-    def _add(self, node):
-        fits = node.IsA if self.showChildNodeTypes else node.GetClassName().__eq__
-        if any(map(fits, self.nodeTypes)) and not node.GetHideFromEditors():
-            self.combo.addItem(node.GetName(), node.GetID())
+        scene.AddObserver(scene.EndImportEvent, self._rebuild)
+        scene.AddObserver(scene.EndCloseEvent, self._rebuild)
 
     def currentNode(self):
         return self.scene.GetNodeByID(self.combo.currentData()) if self.combo.currentData() else None
@@ -131,6 +134,28 @@ class qMRMLNodeComboBox(QWidget):
     def setCurrentNode(self, node):
         index = self.combo.findData(node.GetID() if node else "")
         self.combo.setCurrentIndex(max(index, 0) if self.noneEnabled else index)
+
+    def _announce(self):
+        self.currentNodeChanged.emit(self.currentNode())
+
+    def _rebuild(self, *event):
+        first = int(self.noneEnabled)
+        self.combo.model().removeRows(first, self.combo.count() - first)
+        for node in self.scene.GetNodes():
+            self._add(node)
+
+    def _add(self, node):
+        fits = node.IsA if self.showChildNodeTypes else node.GetClassName().__eq__
+        if any(map(fits, self.nodeTypes)) and not node.GetHideFromEditors():
+            self.combo.addItem(node.GetName(), node.GetID())
+            node.AddObserver(vtk.vtkCommand.ModifiedEvent, self._rename)
+
+    def _rename(self, node, event):
+        row = self.combo.findData(node.GetID()) if isValid(self) else -1
+        if row >= 0 and self.combo.itemText(row) != node.GetName():
+            self.combo.setItemText(row, node.GetName())
+            if row == self.combo.currentIndex():
+                self._announce()
 
 
 class UiLoader(QUiLoader):

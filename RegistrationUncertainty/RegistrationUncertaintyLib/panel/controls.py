@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import qt
@@ -35,6 +36,11 @@ def setNotice(label: Any, lines: Sequence[str]) -> None:
     label.visible = bool(lines)
 
 
+def sceneIsSettled() -> bool:
+    """Loading and saving a scene run the event loop, and with it our timers, while they are half done."""
+    return not slicer.mrmlScene.GetStates()
+
+
 def onClick(button: Any, action: Callable[[], None]) -> None:
     def clicked() -> None:
         with errorsInDialog():
@@ -57,4 +63,10 @@ def errorsInDialog() -> Iterator[None]:
 
 def askSavePath(title: str, suggestion: str, fileTypes: str) -> str:
     """Empty if the user cancels. The dialog asks before it returns a file that exists."""
-    return qt.QFileDialog.getSaveFileName(slicer.util.mainWindow(), title, suggestion, fileTypes)
+    start = str(Path(slicer.app.defaultScenePath, suggestion))
+    return qt.QFileDialog.getSaveFileName(slicer.util.mainWindow(), title, start, fileTypes)
+
+
+def askFolder(title: str) -> str:
+    """Empty if the user cancels."""
+    return qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), title, slicer.app.defaultScenePath)

@@ -38,6 +38,7 @@ class FieldsTab:
         return {
             "movingLabels": self._ui.labelsSelector.currentNode(),
             "movingDose": self._ui.doseSelector.currentNode(),
+            "fixedLabels": self._ui.fixedLabelsSelector.currentNode(),
             "movingPoints": self._ui.pointsSelector.currentNode(),
             "intensity": self._ui.intensityCheck.checked,
         }
@@ -49,7 +50,9 @@ class FieldsTab:
             self._results.present(result, self._ui.layerCombo.currentData)
             self._jobs.say(_("Propagated. The new maps are listed under Show."))
 
-        self._jobs.run(partial(self._logic.startPropagate, result, source=source, **self._carried()), finished)
+        self._jobs.run(
+            partial(self._logic.startPropagate, result, source=source, **self._carried()), finished
+        )
 
 
 class ProbeTab:

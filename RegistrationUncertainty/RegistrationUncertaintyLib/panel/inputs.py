@@ -119,7 +119,7 @@ class InputsSection:
             seed=ui.seedNumber.value,
             overwrite=True,
         )
-        self._jobs.run(start, self._trained)
+        self._jobs.run(start, self._trained, needsScene=False)
 
     def _trained(self, model: Path) -> None:
         self._ui.modelPath.currentPath = str(model)

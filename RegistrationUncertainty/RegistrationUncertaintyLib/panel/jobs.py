@@ -8,7 +8,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from ..scene.job import Job
-from .controls import errorsInDialog, onClick, setNotice
+from .controls import errorsInDialog, onClick, sceneIsSettled, setNotice
 
 POLL_MS = 100
 
@@ -18,6 +18,7 @@ class JobRunner:
         self._ui, self._logic, self._changed = ui, logic, changed
         self._finished: Callable[[Any], None]
         self.job: Job | None = None
+        self._needsScene = True
         self._timer = qt.QTimer()
         self._timer.interval = POLL_MS
         self._timer.timeout.connect(self._poll)
@@ -29,8 +30,9 @@ class JobRunner:
     def idle(self) -> bool:
         return self.job is None
 
-    def run(self, start: Callable[[], Job], finished: Callable[[Any], None]) -> None:
+    def run(self, start: Callable[[], Job], finished: Callable[[Any], None], needsScene: bool = True) -> None:
         """``finished`` gets the job's result, unless it fails or is cancelled."""
+        self._needsScene = needsScene
         missing = self._logic.missingPackages()
         if not missing:
             self._start(start, finished)
@@ -47,6 +49,12 @@ class JobRunner:
             self.job.cancel()
             self._end()
             self.say(_("Cancelled."))
+            self._changed()
+
+    def leaveScene(self) -> None:
+        """Training can take hours and writes only a file, so closing the scene does not end it."""
+        if self._needsScene:
+            self.cancel()
 
     def say(self, *lines: str) -> None:
         setNotice(self._ui.statusLabel, lines)
@@ -60,7 +68,7 @@ class JobRunner:
 
     def _poll(self) -> None:
         job = self.job
-        if job is None:
+        if job is None or not sceneIsSettled():
             return
         if not job.poll():
             self._ui.progressBar.value = round(100 * job.done)

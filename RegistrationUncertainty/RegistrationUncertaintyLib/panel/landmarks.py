@@ -65,8 +65,12 @@ class CheckTab:
         if not waiting:
             return
         self._index = next((index for index in waiting if index > self._index), waiting[0])
+        if contours := result.fields.contours:
+            contours.GetDisplayNode().SetVisibility(False)
         ras = tuple(fixed.GetNthControlPointPositionWorld(self._index))
-        views.showInRow(views.LOWER_VIEWS, result.movingVolume, moving, self._logic.movingPosition(result, ras))
+        views.showInRow(
+            views.LOWER_VIEWS, result.movingVolume, moving, self._logic.movingPosition(result, ras)
+        )
         views.showInRow(views.UPPER_VIEWS, result.fixedVolume, fixed, ras)
         views.placePoint(moving, self._index)
 

@@ -8,7 +8,7 @@ import slicer
 import vtk
 from slicer.util import VTKObservationMixin
 
-from .controls import onClick
+from .controls import onClick, sceneIsSettled
 from .fields import FieldsTab, ProbeTab
 from .inputs import InputsSection
 from .jobs import JobRunner
@@ -27,6 +27,7 @@ class Panel(VTKObservationMixin):
     def __init__(self, ui: Any, logic: Any) -> None:
         super().__init__()
         self._ui, self._logic = ui, logic
+        self._transform: Any = None
         self.jobs = JobRunner(ui, logic, self.refresh)
         self.results = ResultsSection(ui, logic, self.jobs)
         self._inputs = InputsSection(ui, logic, self.jobs)
@@ -42,10 +43,13 @@ class Panel(VTKObservationMixin):
         onClick(ui.applyButton, self._apply)
         onClick(ui.refinedButton, self._assessRefined)
         ui.transformSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._onTransformChosen)
+        ui.opacitySlider.connect("valueChanged(int)", self._onOpacityChosen)
         scene = slicer.mrmlScene
-        self.addObserver(scene, scene.StartCloseEvent, lambda caller, event: self.jobs.cancel())
-        self.addObserver(scene, scene.EndCloseEvent, self._onSceneReplaced)
-        self.addObserver(scene, scene.EndImportEvent, self._onSceneReplaced)
+        self.addObserver(scene, scene.StartCloseEvent, self._onSceneClosing)
+        self.addObserver(scene, scene.StartImportEvent, lambda caller, event: self._settings.suspend())
+        for event in (scene.EndCloseEvent, scene.EndImportEvent):
+            # After the selectors, which rebuild their lists on the same events.
+            self.addObserver(scene, event, self._onSceneReplaced, priority=-1.0)
         self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._onNodeLeaving)
         self._inputs.lookForElastix()
         self._settings.restore()
@@ -85,16 +89,26 @@ class Panel(VTKObservationMixin):
         self._apply()
 
     def _onTransformChosen(self) -> None:
-        if self._settings.editable:
+        # The selector also signals when its node is renamed.
+        before, self._transform = self._transform, self._ui.transformSelector.currentNode()
+        if self._settings.editable and self._transform is not before:
             self._inputs.followTransform()
 
+    def _onOpacityChosen(self) -> None:
+        if self._settings.editable:
+            self.results.show()
+
     def _onTimer(self) -> None:
-        # Loading a scene runs the event loop while its nodes are incomplete.
-        if not slicer.mrmlScene.IsBatchProcessing():
+        if sceneIsSettled():
             self.refresh()
+
+    def _onSceneClosing(self, caller: Any, event: str) -> None:
+        self._settings.suspend()
+        self.jobs.leaveScene()
 
     def _onSceneReplaced(self, caller: Any, event: str) -> None:
         self.jobs.say()
+        self._inputs.lookForElastix()
         self._settings.restore()
 
     @vtk.calldata_type(vtk.VTK_OBJECT)

@@ -1,16 +1,16 @@
 """The Results section: which result and map are shown, the warnings, the worst regions, and saving."""
 
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import qt
-import slicer
 from slicer.i18n import tr as _
 
 from ..results.tables import safe_name
-from . import sentences
-from .controls import askSavePath, choose, onClick, setChoices, setNotice
+from . import sentences, views
+from .controls import askFolder, askSavePath, choose, onClick, setChoices, setNotice
 from .jobs import JobRunner
 
 
@@ -21,7 +21,6 @@ class ResultsSection:
         # Only the user's choice changes the views; reopening a scene leaves them as they were saved.
         ui.resultCombo.connect("activated(int)", self.show)
         ui.layerCombo.connect("activated(int)", self.show)
-        ui.opacitySlider.connect("valueChanged(int)", self._setOpacity)
         ui.regionList.connect("itemClicked(QListWidgetItem*)", self._jump)
         ui.regionList.connect("currentRowChanged(int)", self._jump)
         onClick(ui.reportButton, self._saveReport)
@@ -57,16 +56,14 @@ class ResultsSection:
 
     def show(self) -> None:
         if (result := self.current) and (layerKey := self._ui.layerCombo.currentData):
-            self._logic.show(result, layerKey, self._ui.opacitySlider.value / 100)
-
-    def _setOpacity(self, value: int) -> None:
-        slicer.util.setSliceViewerLayers(foregroundOpacity=value / 100)
+            with views.fittingNewBackgrounds():
+                self._logic.show(result, layerKey, self._ui.opacitySlider.value / 100)
 
     def _refreshWarnings(self, result: Any) -> None:
         reasons = result.staleReasons() if result else []
         stale = _("This result is out of date. Press Apply to assess again.")
         setNotice(self._ui.staleLabel, [stale, *reasons] if reasons else [])
-        warnings = result.warnings if result else []
+        warnings = (result.warnings if result else []) + self._logic.unreadableResults()
         setNotice(self._ui.warningsLabel, [_("Warning: {text}").format(text=text) for text in warnings])
 
     def _refreshRegions(self, result: Any) -> None:
@@ -78,7 +75,9 @@ class ResultsSection:
             self._ui.regionList.addItems(rows)
         self._ui.regionList.visible = bool(rows)
         self._ui.regionsLabel.text = (
-            _("Click a region to see it in the slice views.") if rows else _("No region is predicted poor or wrong.")
+            _("Click a region to see it in the slice views.")
+            if rows
+            else _("No region is predicted poor or wrong.")
         )
 
     def _jump(self) -> None:
@@ -97,7 +96,9 @@ class ResultsSection:
         qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(path)))
 
     def _export(self) -> None:
-        if parent := qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), _("Export the result into")):
-            folder = Path(parent) / safe_name(self.current.name)
+        if parent := askFolder(_("Export the result into")):
+            name = safe_name(self.current.name)
+            choices = (Path(parent, f"{name}-{number}" if number > 1 else name) for number in count(1))
+            folder = next(folder for folder in choices if not folder.exists())
             self._logic.exportResult(self.current, folder)
             self._jobs.say(_("The files are in {path}.").format(path=folder))

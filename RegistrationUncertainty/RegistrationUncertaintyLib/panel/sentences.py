@@ -24,9 +24,8 @@ def overview(summary: dict[str, Any]) -> list[str]:
             p95=millimetres(figures["p95_mm"]),
             largest=millimetres(figures["max_mm"]),
         ),
-        _("{correct} correct (under {low:g} mm), {undecided} undecided, {poor} poor, {wrong} wrong ({high:g} mm or more).").format(
-            low=poor, high=wrong, **shares
-        ),
+        _("{correct} correct, {undecided} undecided, {poor} poor, {wrong} wrong.").format(**shares),
+        _("Poor begins at {poor:g} mm, and wrong at {wrong:g} mm.").format(poor=poor, wrong=wrong),
         _("Assessed: {share} of the fixed volume.").format(share=percent(figures["assessed_share"])),
     ]
     if "recalibration" in summary:
@@ -48,7 +47,10 @@ def probed(figures: dict[str, Any]) -> list[str]:
             error=millimetres(figures["predicted_error_mm"]), p90=millimetres(figures["error_p90_mm"])
         )
     ]
-    for name, wording in (("intensity", _("Moving intensity: {mean:.4g} ± {std:.3g}")), ("dose", _("Dose: {mean:.4g} ± {std:.3g}"))):
+    for name, wording in (
+        ("intensity", _("Moving intensity: {mean:.4g} ± {std:.3g}")),
+        ("dose", _("Dose: {mean:.4g} ± {std:.3g}")),
+    ):
         if figures[name] and figures[name]["mean"] is not None:
             lines.append(wording.format(**figures[name]))
     lines += [f"{label['name']}: {percent(label['probability'])}" for label in figures["labels"]]
@@ -66,7 +68,8 @@ def checked(check: dict[str, Any]) -> list[str]:
     if check["predicted"]:
         lines.append(
             _("Predicted there: mean {mean}, largest {largest}.").format(
-                mean=millimetres(check["predicted"]["mean_mm"]), largest=millimetres(check["predicted"]["max_mm"])
+                mean=millimetres(check["predicted"]["mean_mm"]),
+                largest=millimetres(check["predicted"]["max_mm"]),
             )
         )
     for name, wording in (

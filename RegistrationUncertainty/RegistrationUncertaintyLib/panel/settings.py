@@ -4,8 +4,6 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-import slicer
-
 from .controls import choose
 
 # A control's kind is the end of its name. Its value is this property, and this signal announces a change.
@@ -30,7 +28,8 @@ class Settings:
         self._parameterNode, self._changed = parameterNode, changed
         self._selectors: dict[str, Any] = {}
         self._controls: dict[str, tuple[Any, str]] = {}
-        self._restoring = False
+        self.editable = False
+        """False while controls change because the scene does, and not because the user wants it."""
         for kind, (attribute, signal) in KINDS.items():
             for name in sorted(name for name in dir(ui) if name.endswith(kind)):
                 control = getattr(ui, name)
@@ -48,22 +47,24 @@ class Settings:
             node.SetNodeReferenceID(name, selected.GetID() if selected else None)
         node.SetParameter(PARAMETER, json.dumps(self._values()))
 
+    def suspend(self) -> None:
+        """Until :meth:`restore`. Selectors lose their nodes just after the scene has closed or loaded."""
+        self.editable = False
+
     def restore(self) -> None:
         """Show what the scene holds, or the defaults if it holds nothing."""
+        self.suspend()
         node = self._parameterNode()
         values = self._defaults | json.loads(node.GetParameter(PARAMETER) or "{}")
-        self._restoring = True
-        try:
-            for name, selector in self._selectors.items():
-                selector.setCurrentNode(node.GetNodeReference(name))
-            for name, (control, attribute) in self._controls.items():
-                if attribute == "currentData":
-                    self._changed()
-                    choose(control, values[name])
-                else:
-                    setattr(control, attribute, values[name])
-        finally:
-            self._restoring = False
+        for name, selector in self._selectors.items():
+            selector.setCurrentNode(node.GetNodeReference(name))
+        for name, (control, attribute) in self._controls.items():
+            if attribute == "currentData":
+                self._changed()
+                choose(control, values[name])
+            else:
+                setattr(control, attribute, values[name])
+        self.editable = True
         self._changed()
 
     def deselect(self, node: Any) -> None:
@@ -71,12 +72,6 @@ class Settings:
         for selector in self._selectors.values():
             if selector.currentNode() is node:
                 selector.setCurrentNode(None)
-
-    @property
-    def editable(self) -> bool:
-        """False while controls change because the scene does, and not because the user wants it."""
-        scene = slicer.mrmlScene
-        return not (self._restoring or scene.IsClosing() or scene.IsImporting())
 
     def _values(self) -> dict[str, Any]:
         return {name: getattr(control, attribute) for name, (control, attribute) in self._controls.items()}

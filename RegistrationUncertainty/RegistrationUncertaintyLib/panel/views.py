@@ -1,6 +1,7 @@
 """The application's views: tables, plots, two volumes side by side, and placing a point."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import slicer
@@ -12,6 +13,17 @@ LOWER_VIEWS = ("Red+", "Green+", "Yellow+")
 
 def _moduleLogic(name: str) -> Any:
     return slicer.app.applicationLogic().GetModuleLogic(name)
+
+
+@contextmanager
+def fittingNewBackgrounds() -> Iterator[None]:
+    """Fit the slice views that get another background, which may lie anywhere. Others keep their zoom."""
+    views = [(view, view.GetSliceCompositeNode()) for view in slicer.app.applicationLogic().GetSliceLogics()]
+    before = [layers.GetBackgroundVolumeID() for _, layers in views]
+    yield
+    for (view, layers), background in zip(views, before, strict=True):
+        if layers.GetBackgroundVolumeID() != background:
+            view.FitSliceToBackground()
 
 
 def showTable(table: Any) -> None:
@@ -26,18 +38,19 @@ def showChart(chart: Any) -> None:
 
 
 def showInRow(views: Sequence[str], volume: Any, points: Any, ras: Sequence[float]) -> None:
-    """Give one row of the three-over-three layout to a volume and its points, centred on a world position."""
+    """Give one row of the three-over-three layout to a volume and its points, centred on a world position.
+
+    The overlays go, since the error map would tell the user what to find.
+    """
     layouts = slicer.app.layoutManager()
     layouts.layout = slicer.vtkMRMLLayoutNode.SlicerLayoutThreeOverThreeView
     for name in views:
         logic = layouts.sliceWidget(name).sliceLogic()
         layers = logic.GetSliceCompositeNode()
-        # The error map would tell the user what to find.
         layers.SetForegroundVolumeID(None)
         layers.SetLabelVolumeID(None)
-        if layers.GetBackgroundVolumeID() != volume.GetID():
+        with fittingNewBackgrounds():
             layers.SetBackgroundVolumeID(volume.GetID())
-            logic.FitSliceToAll()
         logic.GetSliceNode().JumpSliceByCentering(*ras)
         points.GetDisplayNode().AddViewNodeID(logic.GetSliceNode().GetID())
 
