@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from markdown_tables import BRIEF, brief, percent, print_table, shown
 from public import landmark_cases
 
 import RegistrationUncertaintyLib as ru
@@ -27,28 +28,6 @@ PUBLISHED = {
     "all pooled": (0.72, 93.4),
 }
 """MAE in mm and accuracy in %, from Table 1 of Sokooti et al. 2016."""
-
-
-def print_table(headings, rows):
-    print()
-    for row in (headings, ["---"] * len(headings), *rows):
-        print("|", " | ".join(map(str, row)), "|")
-
-
-def shown(value, digits=2, factor=1):
-    return "–" if value is None else f"{factor * value:.{digits}f}"
-
-
-def percent(share):
-    return shown(share, 1, 100)
-
-
-def brief(scores):
-    figures = [shown(scores[key]) for key in ("mae", "mean_f1", "spearman")]
-    return [*figures, percent(scores["missed"]), percent(scores["coverage"])]
-
-
-BRIEF = ["MAE, mm", "Mean F1", "Spearman", "Missed, %", "Coverage, %"]
 
 
 def paper(scratch, images, **options):

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -12,33 +13,50 @@ import psutil
 import SimpleITK as sitk
 from public import DATA, LUNG
 
+REFERENCE = DATA / "reference_registration.txt"
+
 
 class Cost(NamedTuple):
     seconds: float
     cpu_seconds: float
     peak_gb: float
+    output: str
 
 
-def cost_of(*command):
-    """Of a command in a fresh process. The peak is that of its resident memory, without its children's."""
-    before, start, peak = os.times(), time.perf_counter(), 0
-    with psutil.Popen([str(word) for word in command], stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
+def cost_of(*command, **environment):
+    """Of a command in a fresh process. The peak is that of the resident memory of its whole process tree."""
+    ended, peaks = threading.Event(), [0]
+
+    def watch():
+        while not ended.wait(0.1):
             with suppress(psutil.Error):
-                peak = max(peak, process.memory_info().rss)
-            time.sleep(0.02)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return Cost(time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4]), peak / 1e9)
+                peaks.append(sum(one.memory_info().rss for one in psutil.Process().children(recursive=True)))
+
+    threading.Thread(target=watch).start()
+    # Installed packages have their bytecode.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | environment
+    before, start = os.times(), time.perf_counter()
+    try:
+        output = subprocess.check_output([str(word) for word in command], text=True, env=environment)
+    finally:
+        ended.set()
+    return Cost(
+        time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4]), max(peaks) / 1e9, output
+    )
+
+
+def write_aligned_lung(folder):
+    """The paths of the lung pair's fixed image, and of its moving image after the linear transform."""
+    fixed, moving = (sitk.ReadImage(LUNG / f"{role}.nrrd", sitk.sitkFloat32) for role in ("fixed", "moving"))
+    aligned = sitk.Resample(moving, fixed, sitk.ReadTransform(LUNG / "transforms" / "linear.tfm"))
+    paths = [Path(folder) / name for name in ("fixed.mha", "moving.mha")]
+    for image, path in zip((fixed, aligned), paths, strict=True):
+        sitk.WriteImage(image, path)
+    return paths
 
 
 def reference_cost():
     """R is its ``seconds``: one run of elastix on the lung pair, after the linear transform."""
-    fixed, moving = (sitk.ReadImage(LUNG / f"{role}.nrrd", sitk.sitkFloat32) for role in ("fixed", "moving"))
-    aligned = sitk.Resample(moving, fixed, sitk.ReadTransform(LUNG / "transforms" / "linear.tfm"))
     with tempfile.TemporaryDirectory() as scratch:
-        paths = [Path(scratch) / name for name in ("fixed.mha", "moving.mha")]
-        for image, path in zip((fixed, aligned), paths, strict=True):
-            sitk.WriteImage(image, path)
-        parameters = DATA / "reference_registration.txt"
-        return cost_of("elastix", "-f", paths[0], "-m", paths[1], "-p", parameters, "-out", scratch)
+        fixed, moving = write_aligned_lung(scratch)
+        return cost_of("elastix", "-f", fixed, "-m", moving, "-p", REFERENCE, "-out", scratch)
