@@ -72,9 +72,6 @@ def show_layer(state_node: Node, layer: Node, background: Node, opacity: float) 
         ours += [node for node in nodes.values() if node.IsA("vtkMRMLVolumeNode")]
         if "contours" in nodes:
             _show_contours(nodes["contours"], other == state_node)
-    for node in ours:
-        if legend := slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(node):
-            legend.SetVisibility(node == layer)
     for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode", scene):
         with slicer.util.NodeModify(view):
             if background:
@@ -88,6 +85,11 @@ def show_layer(state_node: Node, layer: Node, background: Node, opacity: float) 
                 view.SetForegroundOpacity(opacity)
                 if scene.GetNodeByID(view.GetLabelVolumeID() or "") in ours:
                     view.SetLabelVolumeID(None)
+    # Last, because a view looks for a legend's volume among its layers only when the legend changes.
+    for node in ours:
+        if legend := slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(node):
+            legend.SetVisibility(node == layer)
+            legend.Modified()
 
 
 def jump_slices(scene: Node, ras: Sequence[float]) -> None:
