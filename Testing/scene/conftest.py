@@ -4,6 +4,7 @@ import tempfile
 from types import SimpleNamespace
 
 import pytest
+import slicer
 
 from mrml_scene import new_scene, open_scene, save_scene, strict_vtk
 from RegistrationUncertaintyLib.scene import AssessmentLogic
@@ -40,6 +41,10 @@ def assessed(phantom, tmp_path_factory):
     with strict_vtk():
         scene = new_scene()
         logic, nodes = AssessmentLogic(scene), add_phantom(scene, phantom)
+        # As users who print models set it. A result must survive saving all the same.
+        storage = slicer.vtkMRMLModelStorageNode()
+        storage.SetDefaultWriteFileExtension("stl")
+        scene.AddDefaultNode(storage)
         put(nodes.transform, nodes.moving, nodes.labels, nodes.dose)
         before = {name: modification_times(node) for name, node in vars(nodes).items()}
         stages = []

@@ -11,6 +11,7 @@ import slicer
 import vtk
 from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
+from vtk.util.numpy_support import vtk_to_numpy
 
 from mrml_scene import add_field, add_segmentation, add_volume, load_transform
 from RegistrationUncertaintyLib.results.grid import Volume
@@ -81,13 +82,13 @@ def add_acquisition(node, slice_shifts_lps):
     corners.SetOrigin(node.GetOrigin())
     corners.SetSpacing(np.multiply(node.GetSpacing(), (columns, rows, 1)))
     corners.AllocateScalars(vtk.VTK_DOUBLE, 3)
+    vtk_to_numpy(corners.GetPointData().GetScalars())[:] = np.repeat(slice_shifts_lps * FLIP, 4, axis=0)
     node.GetIJKToRASDirectionMatrix(directions)
     field = slicer.vtkOrientedGridTransform()
     field.SetGridDirectionMatrix(directions)
     field.SetDisplacementGridData(corners)
     transform = node.GetScene().AddNewNodeByClass("vtkMRMLGridTransformNode", "Acquisition")
     transform.SetAndObserveTransformToParent(field)
-    slicer.util.arrayFromGridTransform(transform)[:] = (slice_shifts_lps * FLIP)[:, None, None]
     put(transform, node)
     return transform
 

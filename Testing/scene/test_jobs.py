@@ -121,7 +121,8 @@ def test_the_next_start_sweeps_what_a_power_cut_left_but_no_running_job(applicat
     for end in (psutil.Process.suspend, psutil.Process.kill):
         for process in processes:
             end(process)
-    eventually(lambda: not any(map(alive, processes)))
+    # A process reads as dead before its last thread has let go of the folder's lock.
+    app.wait()
     assert list(job_folders()[0].glob("*/fixed.nrrd"))
     AssessmentLogic(scene)
     assert not job_folders()

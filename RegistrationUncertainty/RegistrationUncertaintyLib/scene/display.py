@@ -124,7 +124,8 @@ def _set_map(
         display.SetThreshold(*shown)
         display.SetApplyThreshold(True)
     set_volume(node, volume)
-    _add_legend(node, title).SetLabelFormat("%.3g")
+    # Slicer scales all text until the labels fill their column, so short labels are padded.
+    _add_legend(node, title).SetLabelFormat("%8.3g")
     return node
 
 

@@ -66,6 +66,9 @@ class State(Result):
         node = add_node(scene, "vtkMRMLModelNode", f"{name} state")
         node.SetAttribute(ROLE, STATE)
         node.SetAndObservePolyData(mesh)
+        # Some users make STL the default for models, and that would drop the arrays.
+        node.AddDefaultStorageNode()
+        node.GetStorageNode().SetDefaultWriteFileExtension("vtk")
         node.SetAndObserveTransformNodeID(parent.GetID() if parent else None)
         tree = scene.GetSubjectHierarchyNode()
         item = tree.CreateFolderItem(tree.GetSceneItemID(), name)
