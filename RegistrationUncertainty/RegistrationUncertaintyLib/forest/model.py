@@ -153,4 +153,9 @@ def _model(header: dict[str, Any], trees: Trees) -> Model:
     numbers = [*vars(calibration).values(), training["scale"][0], training["least_thickness"], *ranges.flat]
     if not np.isfinite(numbers).all():
         raise ValueError("it holds NaN or Inf")
+    for ensemble in design.ensembles:
+        counts = ensemble.members, ensemble.recipe.levels, ensemble.recipe.iterations
+        known = ensemble.start in ("linear", "assessed", "search") and ensemble.members <= 1000
+        if not (known and all(type(count) is int and count > 0 for count in counts)):
+            raise ValueError("its ensembles are impossible")
     return Model(header["preset"], design, features, trees, ranges, header["centre"], calibration, training)
