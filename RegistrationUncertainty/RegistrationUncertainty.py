@@ -89,7 +89,7 @@ class RegistrationUncertaintyLogic(AssessmentLogic, ScriptedLoadableModuleLogic)
 
 
 class RegistrationUncertaintyTest(ScriptedLoadableModuleTest):
-    """Drives the panel on a generated phantom. It needs neither a network nor elastix, and clears the scene."""
+    """Drives the panel on a generated phantom. It needs no network and no elastix, and clears the scene."""
 
     def setUp(self) -> None:
         slicer.mrmlScene.Clear(0)

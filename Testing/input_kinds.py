@@ -4,6 +4,8 @@ Each kind turns a clean problem into another with the same true error, and write
 the format matters. The tests apply them to a phantom, and ``benchmarks/inputs.py`` to a real pair.
 """
 
+import shutil
+import tempfile
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -113,9 +115,13 @@ def tilted_gantry_in_dicom(problem, folder):
 def other_formats_and_pixel_types(problem, folder):
     fixed = Volume(np.rint(problem.fixed.array).astype(np.int16)[..., None], problem.fixed.grid)
     moving = Volume(np.rint(problem.moving.array + 1024).clip(0).astype(np.uint16), problem.moving.grid)
+    # ITK crashes when it writes such a header into a folder with a % in its name.
+    with tempfile.TemporaryDirectory() as plain:
+        write_itk(f"{plain}/scan.mhd", to_sitk(moving))
+        shutil.copytree(plain, folder / "moving")
     return Problem(
         write_nifti(folder / "fixed.nii.gz", fixed),
-        write_itk(folder / "moving.mhd", to_sitk(moving)),
+        folder / "moving" / "scan.mhd",
         write_itk(folder / "warp.nii", to_sitk(problem.transform)),
         problem.points,
     )

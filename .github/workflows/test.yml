@@ -19,12 +19,7 @@ jobs:
         with:
           python-version: "3.12"
           cache: pip
-      - name: Install elastix, the libraries of Qt and VTK, and the project
-        run: |
-          sudo apt-get update
-          sudo apt-get install --yes elastix libegl1 libgl1 libxkbcommon0 libdbus-1-3 fonts-dejavu-core xvfb
-          python -m pip install --editable ".[test]"
-      - run: xvfb-run --auto-servernum python run.py test
+      - run: bash .ci/run
 
   self-test:
     name: Self-test in Slicer ${{ matrix.slicer }}

@@ -24,7 +24,9 @@ from RegistrationUncertaintyLib.results.staging import staged_folder
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="sends Linux's signals")
 
 SCAN = make_phantom(16).fixed
-BRIEF, ENDLESS = (parameter_map("AffineTransform", (16,), levels=1, iterations=n, seed=0) for n in (2, 10**6))
+BRIEF = parameter_map("AffineTransform", (16,), levels=1, iterations=2, seed=0)
+# Steps too small to matter, so that it never diverges.
+ENDLESS = BRIEF | {"MaximumNumberOfIterations": 10**6, "AutomaticParameterEstimation": "false", "SP_a": 1e-12}
 
 
 def eventually(condition):
@@ -51,7 +53,7 @@ def elastix_in(folder):
 @pytest.fixture
 def scratch(tmp_path, monkeypatch):
     """The temporary folder. No process and no file may remain in it."""
-    (folder := tmp_path / "scratch").mkdir()
+    (folder := tmp_path / "scratch é 100%s").mkdir()
     monkeypatch.setenv("TMPDIR", str(folder))
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     yield folder
@@ -70,6 +72,7 @@ def wrapped(tmp_path, elastix_executable):
 def rerun(tmp_path, monkeypatch):
     """The arguments of an assessment that would replace an earlier result, which must survive."""
     write_nrrd(tmp_path / "scan.nrrd", SCAN)
+    (tmp_path / "brief.txt").write_text(format_parameters(BRIEF))
     (tmp_path / "endless.txt").write_text(format_parameters(ENDLESS))
     with staged_folder(tmp_path / "results" / "one") as staged:
         (staged / "map").write_text("earlier")
@@ -126,12 +129,20 @@ FULL_DISK = """
 import resource, sys
 from RegistrationUncertaintyLib.cli import main, program
 
-most = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
-for stage, arguments in [("Reading", sys.argv[1:]), ("Registering", sys.argv[1:]), ("Writing the maps", sys.argv[1:-1]),
-                         ("Writing the report", sys.argv[1:-1])]:
-    program.silent = lambda now, _: now.startswith(stage) and resource.setrlimit(resource.RLIMIT_FSIZE, (999, most))
+def limit(size):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+def fill_disk_at(stage, arguments):
+    program.silent = lambda now, done: now.startswith(stage) and limit(999)
     print(main(arguments))
-    resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))
+    limit(resource.RLIM_INFINITY)
+
+fill_disk_at("Registering", sys.argv[1:])
+for stage in ("Reading", "Writing the maps", "Writing the report"):
+    fill_disk_at(stage, sys.argv[1:-1])
+# Once elastix has been ended, the transform is the next file to be written.
+sys.addaudithook(lambda event, details: event == "os.killpg" and limit(999))
+fill_disk_at("never", [*sys.argv[1:], "--parameters", "brief.txt"])
 """
 
 
@@ -139,8 +150,8 @@ def test_a_disk_that_takes_no_more_ends_the_job_with_one_line_at_any_stage(scrat
     job = subprocess.run(
         [sys.executable, "-c", FULL_DISK, *rerun], capture_output=True, text=True, check=True
     )
-    assert job.stdout.split() == ["1"] * 4
-    assert ["free some" in line for line in job.stderr.splitlines()] == [True] * 4, job.stderr
+    assert job.stdout.split() == ["1"] * 5
+    assert ["free some" in line for line in job.stderr.splitlines()] == [True] * 5, job.stderr
 
 
 @pytest.mark.parametrize(("number", "reason"), [(signal.SIGKILL, "it crashed"), (signal.SIGSTOP, "it hung")])

@@ -17,6 +17,13 @@ def unwrap(value):
     return value._target if isinstance(value, Proxy) else value
 
 
+def _convertible(value):
+    """PythonQt takes VTK's enums for integers and tuples for lists; PySide6 does not."""
+    if isinstance(value, int) and not isinstance(value, bool):
+        return int(value)
+    return list(value) if isinstance(value, tuple) else value
+
+
 def class_name(target):
     """The nearest class of a PySide6 object that the table lists."""
     return next(kind.__name__ for kind in type(target).__mro__ if kind.__name__ in CLASSES)
@@ -67,9 +74,7 @@ class Proxy:
     def __setattr__(self, name, value):
         if name not in names(self._class, "properties"):
             raise AttributeError(f"{self._class} has no writable property named {name!r}")
-        # VTK's enums are integers to PythonQt, but not to PySide6.
-        plain = int(value) if isinstance(value, int) and not isinstance(value, bool) else value
-        if not self._target.setProperty(name, plain):
+        if not self._target.setProperty(name, _convertible(value)):
             raise TypeError(f"{self._class}.{name} does not take {value!r}")
 
     def connect(self, signature, callback):

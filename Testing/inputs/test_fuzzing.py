@@ -3,9 +3,11 @@
 FUZZ_ROUNDS sets the number of files per format, for a longer run.
 """
 
+import json
 import os
 import random
 import re
+from dataclasses import replace
 
 import nibabel
 import numpy as np
@@ -14,10 +16,13 @@ import SimpleITK as sitk
 
 from input_files import oblique_scan, write_nifti
 from RegistrationUncertaintyLib.elastix.parameters import format_parameters, parameter_map
+from RegistrationUncertaintyLib.forest.model import BUNDLED, load_model
+from RegistrationUncertaintyLib.forest.trees import Trees
 from RegistrationUncertaintyLib.inputs.cases import read_cases
 from RegistrationUncertaintyLib.inputs.elastix_files import read_parameters
 from RegistrationUncertaintyLib.inputs.images import read_scan, to_sitk
 from RegistrationUncertaintyLib.inputs.landmarks import read_landmarks
+from RegistrationUncertaintyLib.inputs.structures import read_structures
 from RegistrationUncertaintyLib.inputs.transforms import read_transform
 from RegistrationUncertaintyLib.results.errors import InputError
 from RegistrationUncertaintyLib.results.grid import Volume
@@ -134,17 +139,47 @@ def itk_file(path):
     sitk.WriteTransform(sitk.CompositeTransform([sitk.Euler3DTransform(), spline]), path)
 
 
-POINT = '{"label": "a", "position": [1.5, 2, 3], "positionStatus": "defined"}'
+def segmentation(path):
+    keys = {"ID": "a", "Name": "b", "Color": "1 0.5 0", "LabelValue": "1", "Layer": "0"}
+    write_nrrd(path, Volume(SCAN.array > 50, GRID), keys={f"Segment0_{key}": keys[key] for key in keys})
+
+
+def model_header(path):
+    leaf = Trees(*map(np.int32, ([0], [-1])), np.float32([0]), np.int32([0]), np.ones((1, 4), np.float32))
+    model = replace(load_model(BUNDLED / "standard.npz"), trees=leaf)
+    training = {"scale": [1, 2], "least_thickness": 9}
+    replace(model, features=model.features[:1], ranges=model.ranges[:1], training=training).save(path)
+    with np.load(path) as stored:
+        np.savez(path.with_name("trees.npz"), **vars(leaf))
+        header = stored["header"].tobytes()
+    path.write_bytes(header)
+
+
+def model(path):
+    with np.load(path.with_name("trees.npz")) as trees:
+        np.savez(path.with_name("model.npz"), header=np.frombuffer(path.read_bytes(), np.uint8), **trees)
+    found = load_model(path.with_name("model.npz"))
+    assert all(0 < ensemble.members <= 1000 for ensemble in found.design.ensembles)
+
+
+POINT = {"label": "a", "position": [1.5, 2, 3], "positionStatus": "defined"}
+MARKUP = {"coordinateSystem": "RAS", "coordinateUnits": "mm", "controlPoints": [POINT] * 2}
+SETTINGS = parameter_map("AffineTransform", (9,), levels=2, iterations=5, seed=0)
+EULER = """Transform = "EulerTransform"
+TransformParameters = [0.1, 0, 0, 1, 2, 3]
+CenterOfRotationPoint = [1, 2, 3]
+ComputeZYX = true
+"""
 FORMATS = {
-    "a.mrk.json": (landmarks, f'{{"markups": [{{"coordinateSystem": "RAS", "coordinateUnits": "mm", "controlPoints": [{POINT}, {POINT}]}}]}}'),
+    "a.mrk.json": (landmarks, json.dumps({"markups": [MARKUP]})),
     "a.fcsv": (landmarks, "# CoordinateSystem = LPS\n" + 'n,1.5,2,3,0,0,0,1,1,1,0,"a",,\n' * 2),
     "indices.txt": (landmarks, "index\n2\n1 2 1\n3 4 0\n"),
     "points.csv": (landmarks, "label;r;a;s;defined\na;1,5;2;1.234,5;1\nb;4;5;6;0\n"),
     "headless.csv": (landmarks, "1.5,2,3\n4,5,6\n"),
     "cases.csv": (read_cases, 'id,fixed,moving,register,field_convention\n1,~/a,"b c",yes,fsl\n2,a,b,,\n'),
-    "table.csv": (read_table, "id,mm\n'=a,1.5\n\"b,c\",\n"),
-    "settings.txt": (read_parameters, format_parameters(parameter_map("AffineTransform", (9,), levels=2, iterations=5, seed=0))),
-    "euler.toml": (transform, 'Transform = "EulerTransform"\nTransformParameters = [0.1, 0, 0, 1, 2, 3]\nCenterOfRotationPoint = [1, 2, 3]\nComputeZYX = true\n'),
+    "table.csv": (read_table, 'id,mm\n\'=a,1.5\n"b,c",\n'),
+    "settings.txt": (read_parameters, format_parameters(SETTINGS)),
+    "euler.toml": (transform, EULER),
     "chain.txt": (transform, chain),
     "itk.tfm": (transform, itk_file),
     "itk.mat": (transform, lambda path: sitk.WriteTransform(sitk.AffineTransform(3), path)),
@@ -154,9 +189,11 @@ FORMATS = {
     "scan.nii": (scan, lambda path: write_nifti(path, SCAN, qform=True)),
     "second.nii": (scan, lambda path: write_nifti(path, SCAN, kind=nibabel.Nifti2Image)),
     "scan.nii.gz": (scan, lambda path: write_nifti(path, SCAN)),
+    "labels.seg.nrrd": (read_structures, segmentation),
     "own.nrrd": (own_nrrd, lambda path: write_nrrd(path, SCAN)),
     "packed.nrrd": (own_nrrd, lambda path: write_nrrd(path, FIELD, compress=True)),
-}  # fmt: skip
+    "model.json": (model, model_header),
+}
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,3 +1,4 @@
+import gzip
 import locale
 import os
 import subprocess
@@ -137,6 +138,13 @@ def test_an_ambiguous_or_incomplete_dicom_folder_is_refused(tmp_path, capfd):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.parametrize("length", [140, 300, 700, -1])
+def test_a_series_whose_last_slice_is_cut_off_is_refused(tmp_path, length):
+    last = write_dicom_series(tmp_path, SCAN)[-1]
+    last.write_bytes(last.read_bytes()[:length])
+    assert "cut off" in refusal(tmp_path)
+
+
 @pytest.mark.parametrize("sense", [1, -1])
 def test_an_rt_dose_is_scaled_and_placed_by_its_frame_offsets(tmp_path, sense):
     dose = cropped(Volume(SCAN.array / 8, SCAN.grid), np.s_[::sense, :, :])
@@ -201,6 +209,9 @@ def test_headers_that_itk_would_misread_are_refused(tmp_path):
     whole = (tmp_path / "a.nrrd").read_bytes()
     (tmp_path / "a.nrrd").write_bytes(whole.replace(b"kinds", b'space units: "um" "um" "um"\nkinds'))
     assert "measured in um" in refusal(tmp_path / "a.nrrd")
+    whole = write_nifti(tmp_path / "a.nii", SCAN).read_bytes()
+    (tmp_path / "a.nii").write_bytes(whole[:304] + np.float32(np.inf).tobytes() + whole[308:])
+    assert "damaged" in refusal(tmp_path / "a.nii")
     header = write_itk(tmp_path / "a.mhd", to_sitk(SCAN))
     header.write_text(header.read_text().replace("a.raw", "50%s.raw"))
     assert "save it as .mha" in refusal(header)
@@ -217,6 +228,9 @@ def test_oversized_images_are_refused_from_their_headers_under_a_memory_cap(tmp_
     header = nibabel.Nifti1Header()
     header.set_data_shape((4000, 4000, 4000))
     (tmp_path / "a.nii").write_bytes(header.binaryblock + bytes(4))
+    # Within the limit and plausibly packed, but beyond the cap.
+    header.set_data_shape((1000, 1000, 1000))
+    (tmp_path / "b.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(2**20), 0))
     script = """
 import resource, sys
 from RegistrationUncertaintyLib.inputs.images import InputError, read_scan
@@ -230,6 +244,7 @@ for path in sys.argv[1:]:
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
     output = subprocess.check_output([sys.executable, "-c", script, *tmp_path.iterdir()], env=environment)
     assert output.count(b"over the limit") == 3
+    assert output.count(b"more memory than is free") == 1
 
 
 @pytest.mark.usefixtures("decimal_comma")

@@ -12,10 +12,11 @@ from RegistrationUncertaintyLib.results.phantom import make_phantom
 @contextmanager
 def _started(home):
     from host.application import running
+    from host.slice_view import SliceView
 
     with running(home) as application:
-        application.module = application.load_module("RegistrationUncertainty")
-        application.widget = application.enter(application.module)
+        application.red_view = SliceView(application.scene)
+        application.widget = application.enter(application.load_module("RegistrationUncertainty"))
         yield application
 
 

@@ -25,6 +25,8 @@ CONTROLS = [widget for widget in WIDGETS if widget.get("class") not in PASSIVE]
 
 
 def test_the_self_test_passes_as_it_is(app):
+    """From the console, while another module is on show."""
+    app.widget.exit()
     slicer.selfTests["RegistrationUncertainty"]()
     assert len(app.widget.logic.results()) == 1
 

@@ -46,7 +46,7 @@ def test_two_volumes_and_apply_are_enough(app, user, with_elastix, small_phantom
         assert layers.GetBackgroundVolumeID() == fixed.GetID()
         assert layers.GetForegroundVolumeID() == result.predictedErrorVolume.GetID()
         assert abs(view.GetSliceOffset()) < 5
-    assert slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(result.predictedErrorVolume).GetVisibility()
+    assert app.red_view.legends() == ["Predicted error (mm)"]
     assert user.read("summaryLabel").startswith("Predicted error: mean")
     assert "Raw elastix ensemble" in user.options("sourceCombo")
     assert last_changed == [each.GetMTime() for each in inputs]

@@ -42,6 +42,7 @@ def chart_on_show(app):
 
 def test_a_reopened_scene_shows_its_result_in_one_folder(app, user, result):
     assert overlay(app) is result.predictedErrorVolume
+    assert app.red_view.legends() == ["Predicted error (mm)"]
     assert result.summary["seed"] == app.widget.ui.seedNumber.value == 7
     assert not user.read("staleLabel")
     assert f"mean {np.nanmean(volume_of(result.predictedErrorVolume).array):.1f} mm" in user.read(
@@ -62,12 +63,10 @@ def test_one_control_switches_between_all_maps_and_their_legends(app, user, resu
         "Dose spread",
     }
     assert wanted <= set(titles) and any(title.startswith("Feature") for title in titles)
-    legend_of = slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode
-    maps = [layer.node for layer in result.layers()]
-    for title, node in zip(titles, maps, strict=True):
+    for title, layer in zip(titles, result.layers(), strict=True):
         user.choose("layerCombo", title)
-        assert overlay(app) is node
-        assert [each for each in maps if legend_of(each).GetVisibility()] == [node]
+        (legend,) = app.red_view.legends()
+        assert overlay(app) is layer.node and legend.startswith(title)
 
 
 def test_the_slider_sets_the_opacity_of_maps_and_of_classes(app, user, result):
@@ -207,7 +206,8 @@ def test_the_guided_audit_leads_to_a_recalibration_that_can_be_undone(app, user,
     fixed = app.widget.ui.fixedLandmarksSelector.currentNode()
     assert f"without a match: {fixed.GetNumberOfControlPoints()}." in user.read("guideLabel")
     assert layers(app, "Red+").GetBackgroundVolumeID() == result.movingVolume.GetID()
-    assert overlay(app) is None and not result.fields.contours.GetDisplayNode().GetVisibility()
+    assert overlay(app) is None and not app.red_view.legends()
+    assert not result.fields.contours.GetDisplayNode().GetVisibility()
 
     # The first point is skipped, and the user stops after twelve.
     for index in range(1, 13):

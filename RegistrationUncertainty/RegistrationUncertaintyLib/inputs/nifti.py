@@ -126,6 +126,10 @@ def _voxels(path: Path, header: dict[str, Any], dtype: np.dtype, count: int) -> 
 def _grid(path: Path, header: dict[str, Any], shape: tuple[int, ...]) -> Grid:
     """ITK's choice between qform and sform, as Slicer and elastix see the file, but with the shear."""
     affine = header["srow"].astype(float) if header["sform_code"] > 0 else _qform(header)
+    # ITK never returns from a matrix with Inf in it.
+    also_read = _qform(header) if header["qform_code"] > 0 else header["pixdim"][1:4]
+    if not (np.all(abs(affine) < 1e9) and np.all(abs(also_read) < 1e9)):
+        raise ValueError("an impossible geometry")
     edges = affine[:, :3] / np.linalg.norm(affine[:, :3], axis=0)
     sheared = np.abs(edges.T @ edges - np.eye(3)).max() > 1e-4
     # A sform with another origin is an alignment to an atlas, not a tilted gantry.

@@ -65,8 +65,7 @@ class CheckTab:
         if not waiting:
             return
         self._index = next((index for index in waiting if index > self._index), waiting[0])
-        if contours := result.fields.contours:
-            contours.GetDisplayNode().SetVisibility(False)
+        views.hideLegendsAndContours(result)
         ras = tuple(fixed.GetNthControlPointPositionWorld(self._index))
         views.showInRow(
             views.LOWER_VIEWS, result.movingVolume, moving, self._logic.movingPosition(result, ras)

@@ -37,6 +37,15 @@ def showChart(chart: Any) -> None:
     _moduleLogic("Plots").ShowChartInLayout(chart)
 
 
+def hideLegendsAndContours(result: Any) -> None:
+    """Showing any of the result's maps brings them back."""
+    for layer in result.layers():
+        if legend := slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(layer.node):
+            legend.SetVisibility(False)
+    if contours := result.fields.contours:
+        contours.GetDisplayNode().SetVisibility(False)
+
+
 def showInRow(views: Sequence[str], volume: Any, points: Any, ras: Sequence[float]) -> None:
     """Give one row of the three-over-three layout to a volume and its points, centred on a world position.
 
