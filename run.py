@@ -36,7 +36,7 @@ def install(requirement: str) -> None:
 
 
 def main(arguments: list[str]) -> int:
-    if sys.version_info[:2] < (3, 11):
+    if sys.version_info[:2] < (3, 11):  # noqa: UP036, since this file meets whichever Python the user has
         sys.exit("RegistrationUncertainty needs Python 3.11 or later.")
     tools = DEVELOPMENT.get(arguments[0]) if arguments else None
     try:

@@ -23,17 +23,18 @@ from RegistrationUncertaintyLib.inputs.elastix_files import read_parameters
 
 PROGRAM = (sys.executable, "-m", "RegistrationUncertaintyLib")
 _PAIR = "fixed.nrrd moving.nrrd --overwrite"
+_ARGUMENTS = "'fixed.nrrd', 'moving.nrrd', overwrite=True"
 FEATURES = {
     **{
         preset: (
             f"assess {_PAIR} -o {preset} --transform transform.h5 --preset {preset}",
-            f"assess('fixed.nrrd', 'moving.nrrd', 'transform.h5', output='{preset}', preset='{preset}', overwrite=True)",
+            f"assess({_ARGUMENTS}, transform='transform.h5', output='{preset}', preset='{preset}')",
         )
         for preset in ("quick", "standard", "paper")
     },
     "register": (
         f"assess {_PAIR} -o registered --register --preset quick",
-        "assess('fixed.nrrd', 'moving.nrrd', register=True, output='registered', preset='quick', overwrite=True)",
+        f"assess({_ARGUMENTS}, register=True, output='registered', preset='quick')",
     ),
     "labels": (
         "propagate copy --moving-labels labels.nrrd",

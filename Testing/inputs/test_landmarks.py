@@ -37,7 +37,8 @@ def markups(points, labels="abc", unplaced="", **keys):
 
 def fiducials(system, points):
     return (
-        f"# Markups fiducial file version = 4.11\n{system}# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label\n"
+        f"# Markups fiducial file version = 4.11\n{system}"
+        "# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label\n"
         + rows('node{n},{},{},{},0,0,0,1,1,1,0,"tip, {n}",,\n', points)
     )
 

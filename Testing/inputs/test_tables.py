@@ -24,7 +24,8 @@ def cases(folder, text, encoding="utf-8", **options):
     [
         ("id,fixed,moving,transform\n007,Zoë/a 1.nrrd,b.nrrd,t%.h5", "utf-8"),
         (
-            "Study 4;;;;\r\n\r\nID; Fixed ;Moving;Transform;Age\r\n007;Zoë\\a 1.nrrd; b.nrrd;t%.h5;61,5\r\n;;;;\r\n",
+            "Study 4;;;;\r\n\r\nID; Fixed ;Moving;Transform;Age\r\n"
+            "007;Zoë\\a 1.nrrd; b.nrrd;t%.h5;61,5\r\n;;;;\r\n",
             "utf-8-sig",
         ),
         ('moving\tid\ttransform\tfixed\n# a note\nb.nrrd\t007\tt%.h5\t"""Zoë/a 1.nrrd"""\n', "utf-16"),

@@ -6,11 +6,12 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 from typing import TextIO
 
 from .. import __version__
 from ..results.errors import InputError, UncertaintyError, explain
-from ..results.settings import Progress, silent
+from ..results.settings import COMPILING, Progress
 from . import assess, check, cohort, propagate, train
 from .command import Parser
 
@@ -68,7 +69,8 @@ def _stopping_cleanly() -> Iterator[None]:
 @contextmanager
 def _progress_bar() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield silent
+        announce = cache(partial(print, f"{COMPILING}.", flush=True))
+        yield lambda stage, done: announce() if stage == COMPILING else None
         return
     from tqdm import tqdm
 

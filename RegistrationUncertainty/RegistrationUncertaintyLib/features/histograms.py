@@ -14,7 +14,7 @@ EPSILON = 100
 
 
 def histogram_variation(pair: Pair, ensemble: Posterior) -> Array:
-    """On the working grid: std / (mean + ε) of the bin that each voxel falls in under the assessed transform."""
+    """On the working grid: std / (mean + ε) of each voxel's bin under the assessed transform."""
 
     def histogram(deviation: Array) -> Array:
         member = pair.under(pair.displacement + resize(deviation, pair.grid.shape))

@@ -15,14 +15,14 @@ _SHARES_TO_WARN = {"folded": 0.005, "border": 0.1, "unfamiliar": 0.05}
 _WARNINGS = {
     "folded": "The transform folds in {:.1%} of the anatomy; contours and dose cannot be trusted there.",
     "border": "The search reached its limit in {:.0%} of the anatomy; the error there may exceed the map's.",
-    "unfamiliar": "In {:.0%} of the anatomy the images or the transform are unlike the model's training data; "
-    "check the result with landmarks.",
+    "unfamiliar": "In {:.0%} of the anatomy the images or the transform are unlike the model's training "
+    "data; check the result with landmarks.",
 }
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """On the lattice: the error's ``quantiles`` in mm, (..., 3), and the nodes that may not read "correct"."""
+    """On the lattice: the error's ``quantiles`` in mm, (..., 3), and where "correct" is ruled out."""
 
     quantiles: Array
     flagged: Array

@@ -48,7 +48,9 @@ def gross_error(evidence: Evidence) -> str | None:
     if confirmed:
         turned = np.abs(assessed[:3, :3] - np.eye(3)).max() > 0.5
         right = _realigned_from_afar(pair, centred) if turned else None
-        if right is None or mismatch(pair.under(affine_field(right, pair.grid))) > 0.9 * mismatch(pair.linear):
+        if right is None or mismatch(pair.under(affine_field(right, pair.grid))) > 0.9 * mismatch(
+            pair.linear
+        ):
             return None
     else:
         found = (_realigned_from_afar(pair, start) for start in (centred, assessed))

@@ -82,12 +82,13 @@ def itk_path(path: Path) -> str:
 @contextmanager
 def itk_reading(name: str, refusal: str, *damage: type[Exception]) -> Iterator[None]:
     """ITK's failure to read, or any further kind of ``damage``, is ``InputError(f"{name} {refusal}")``."""
+    failures: tuple[type[Exception], ...] = (RuntimeError, MemoryError, ValueError, OverflowError, *damage)
     try:
         with _tamed_itk(), np.errstate(all="ignore"):
             yield
     except InputError:
         raise
-    except (RuntimeError, MemoryError, ValueError, OverflowError, *damage) as error:
+    except failures as error:
         if isinstance(error, MemoryError) or re.search("bad.alloc|Failed to allocate", str(error)):
             refusal = "needs more memory than is free, or is damaged; close other programs, or crop it."
         raise InputError(f"{name} {refusal}") from error

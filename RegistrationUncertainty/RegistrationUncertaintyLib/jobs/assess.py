@@ -100,14 +100,15 @@ def assess(
                 write_itk_transform(made, path / folder.TRANSFORM)
             pair, assessed = _on_working_grid(given, path)
             evidence = Evidence(pair, forest.design, seed, elastix, progress=within(progress, start, 0.85))
+            limits = limits or _default_limits(assessed.grid, pair.scale)
             settings = {
                 "preset": forest.preset,
                 "model": "bundled" if model is None else "custom",
                 "registered": register,
-                "class_limits": limits or _default_limits(assessed.grid, pair.scale),
+                "class_limits": limits,
                 "error_floor_mm": forest.calibration.floor_mm * pair.scale,
             }
-            found = estimate(evidence, forest, settings["class_limits"])
+            found = estimate(evidence, forest, limits)
             progress("Writing the maps", 0.85)
             write_state(path, evidence, found, save_features)
             folder.write_summary(path, summary_of(evidence, found, settings, given.provenance))

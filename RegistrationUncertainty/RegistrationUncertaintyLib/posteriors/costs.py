@@ -33,7 +33,7 @@ class Costs:
 
     @property
     def at_zero(self) -> Array:
-        return self.values[(..., *self.radius)].astype(np.float32)
+        return self.values[..., self.radius[0], self.radius[1], self.radius[2]].astype(np.float32)
 
     def at(self, index: Array) -> Array:
         """Each node's cost at its window index, which is nodes + (3,)."""
@@ -163,7 +163,7 @@ def _send(
     jump: int,
     message: Array,
 ) -> None:
-    """The distance transform of ``own + received``, less its minimum. Over 3 steps along an axis is a jump."""
+    """The distance transform of ``own + received``, less its minimum. Over 3 steps on an axis is a jump."""
     count, margin, side = len(own), 2 * strides[2], 0
     current, least = buffers[0, margin:], np.int16(_GUARD)
     for i in range(count):

@@ -17,7 +17,7 @@ from ..working.pair import Pair
 
 @dataclass(frozen=True)
 class Ensemble:
-    """``start`` is what the members perturb: T's "linear" part, the "assessed" T, or the "search"'s answer."""
+    """The members perturb ``start``: T's "linear" part, the "assessed" T, or the "search"'s answer."""
 
     start: str
     members: int

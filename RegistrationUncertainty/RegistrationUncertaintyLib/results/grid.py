@@ -37,7 +37,7 @@ class Grid:
     @classmethod
     def axial(cls, shape: Sequence[int], spacing: ArrayLike = 1.0, origin: ArrayLike = 0.0) -> Grid:
         """Columns along L, rows along P, slices along S. ``spacing`` is in mm, in numpy order."""
-        return cls.from_axes(shape, np.eye(3)[:, ::-1] * spacing, origin)
+        return cls.from_axes(shape, np.eye(3)[:, ::-1] * np.asarray(spacing), origin)
 
     @property
     def axes(self) -> Array:

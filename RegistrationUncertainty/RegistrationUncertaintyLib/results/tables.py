@@ -27,7 +27,7 @@ def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     """
     columns = list(dict.fromkeys(key for row in rows for key in row))
     text = io.StringIO()
-    cells = [columns, *([row.get(key) for key in columns] for row in rows)]
+    cells: list[list[Any]] = [columns, *([row.get(key) for key in columns] for row in rows)]
     csv.writer(text).writerows([_cell(value) for value in row] for row in cells)
     # Excel needs a byte order mark to take a file as UTF-8; scripts are better off without one.
     encoding = "utf-8" if text.getvalue().isascii() else "utf-8-sig"

@@ -34,7 +34,7 @@ _NEIGHBOURHOOD = np.array([7.5, 10.153, 10.153])
 
 @dataclass(frozen=True)
 class Known:
-    """``errors`` in mm at fixed LPS ``points``. Only ``measured`` ones are scored; the rest are neighbours."""
+    """``errors`` in mm at fixed LPS ``points``. Those not ``measured`` are neighbours, and not scored."""
 
     pair: Pair
     points: Array
@@ -90,8 +90,8 @@ def listed_cases(cases: Sequence[Case], cache: Cache) -> list[KnownCase]:
         truth = [path for path in (case.fixed_landmarks, case.moving_landmarks, case.true_transform) if path]
         if not truth or case.register:
             raise InputError(
-                f"Case {case.id!r} needs a finished registration, and fixed_landmarks and moving_landmarks or a "
-                "true_transform to measure it by; complete its row."
+                f"Case {case.id!r} needs a finished registration, and fixed_landmarks and moving_landmarks "
+                "or a true_transform to measure it by; complete its row."
             )
         files = [checksum(path) for path in (case.fixed, case.moving, case.transform) if path]
         own = cache.within("case", *files, *filter(None, [case.field_convention]))

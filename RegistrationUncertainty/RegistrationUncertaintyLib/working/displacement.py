@@ -51,7 +51,7 @@ def map_points(transform: sitk.Transform, points: Array) -> Array:
 
 def bounding_box(mask: Array) -> tuple[slice, ...]:
     """The smallest box that holds every set voxel of a mask that is not empty."""
-    planes = mask.any(axis=0)
+    planes = np.asarray(mask.any(axis=0))
     used = [np.flatnonzero(line) for line in (mask.any(axis=(1, 2)), planes.any(axis=1), planes.any(axis=0))]
     return tuple(slice(int(line[0]), int(line[-1]) + 1) for line in used)
 
