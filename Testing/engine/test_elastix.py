@@ -60,7 +60,8 @@ def test_the_users_parameter_files_make_the_registration(phantom_files, tmp_path
     fixed = sitk.ReadImage(phantom_files["moving"])
     moving = sitk.Image(fixed)
     moving.SetOrigin(np.add(fixed.GetOrigin(), (4, -3, 2)))
-    stage = parameter_map("TranslationTransform", fixed.GetSize(), levels=2, iterations=100, seed=1)
+    stage = parameter_map("EulerTransform", fixed.GetSize(), levels=2, iterations=100, seed=1)
+    stage["AutomaticScalesEstimation"] = "true"
     (tmp_path / "shift.txt").write_text(format_parameters(stage))
     result = ru.assess(fixed, moving, register=True, parameters=[tmp_path / "shift.txt"], preset="quick")
     transform = sitk.ReadTransform(result.path / "transform.h5")

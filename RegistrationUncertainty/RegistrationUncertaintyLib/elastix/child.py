@@ -44,9 +44,6 @@ def _with_simpleitk(arguments: list[str]) -> None:
     options = list(zip(arguments[::2], arguments[1::2], strict=True))
     single = dict(options)
     maps = [sitk.ReadParameterFile(value) for key, value in options if key == "-p"]
-    for parameters in maps:
-        # SimpleITK always resamples the moving image, which nobody reads; this way costs least.
-        parameters["ResampleInterpolator"] = ["FinalNearestNeighborInterpolator"]
     elastix = sitk.ElastixImageFilter()
     elastix.SetFixedImage(_image(single["-f"]))
     elastix.SetMovingImage(_image(single["-m"]))
@@ -54,22 +51,20 @@ def _with_simpleitk(arguments: list[str]) -> None:
         elastix.SetFixedMask(_image(single["-fMask"]))
     if "-t0" in single:
         elastix.SetInitialTransformParameterFileName(single["-t0"])
-    elastix.SetParameterMaps(maps)
     elastix.SetNumberOfThreads(int(single["-threads"]))
+    elastix.SetOutputDirectory(single["-out"])
     elastix.LogToConsoleOff()
-    elastix.SetOutputDirectory("")
-    try:
+    elastix.LogToFileOff()
+    # SimpleITK ends by resampling the moving image, which nobody reads and which takes as long as a
+    # member's optimisation. A last stage that cannot start spares that; the others are written by then.
+    elastix.SetParameterMaps([*maps, {"Registration": ["None"]}])
+    with suppress(RuntimeError):
         elastix.Execute()
-    except RuntimeError:
+    if not Path(single["-out"], f"TransformParameters.{len(maps) - 1}.txt").exists():
         # The reason is only in the log, which is too slow to write every time.
-        elastix.SetOutputDirectory(single["-out"])
+        elastix.SetParameterMaps(maps)
         elastix.LogToFileOn()
         elastix.Execute()
-    previous = "NoInitialTransform"
-    for index, parameters in enumerate(elastix.GetTransformParameterMaps()[-len(maps) :]):
-        parameters["InitialTransformParameterFileName"] = [previous]
-        previous = f"{single['-out']}/TransformParameters.{index}.txt"
-        sitk.WriteParameterFile(parameters, previous)
 
 
 def _listen(runs: "queue.Queue[list[str]]") -> None:
