@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import RegistrationUncertaintyLib as ru
-from RegistrationUncertaintyLib.report.slices import Cutter, png
+from RegistrationUncertaintyLib.report.slices import Cutter
 from RegistrationUncertaintyLib.report.wording import percent, verdict
 from RegistrationUncertaintyLib.results.grid import Grid, Volume
 from RegistrationUncertaintyLib.results.nrrd import write_nrrd
@@ -37,12 +37,6 @@ def test_the_page_stands_alone_and_says_what_it_is(quick_result):
         data = base64.b64decode(image["src"].removeprefix("data:image/png;base64,"), validate=True)
         assert np.ptp(np.asarray(Image.open(io.BytesIO(data)))) > 50
     assert "Structures" not in page.text and "Dose-volume" not in page.text
-
-
-def test_pillow_reads_our_png_exactly():
-    picture = np.random.default_rng(0).integers(256, size=(5, 7, 3), dtype=np.uint8)
-    Image.open(io.BytesIO(png(picture))).verify()
-    assert np.array_equal(Image.open(io.BytesIO(png(picture))), picture)
 
 
 def test_slices_are_shown_as_a_radiologist_sees_them(quick_result, phantom):

@@ -17,7 +17,7 @@ from ..results.field_files import SOURCES
 from ..results.folder import MOVING, Result
 from ..results.sampling import Sampling
 from ..results.settings import Progress, silent, within
-from ..working.parallel import using_threads
+from ..working.parallel import announcing_compilation, using_threads
 from .revision import revised
 
 
@@ -74,7 +74,11 @@ def propagate(
 
     images = {"moving_labels": moving_labels, "moving_dose": moving_dose, "fixed_labels": fixed_labels}
     checksums = {role: {"sha256": checksum(image)} for role, image in images.items() if image is not None}
-    with using_threads(threads), revised(result, [*images.values(), moving_points]) as copy:
+    with (
+        using_threads(threads),
+        announcing_compilation(progress) as progress,
+        revised(result, [*images.values(), moving_points]) as copy,
+    ):
         copy.summary["inputs"] |= checksums
         write_fields(copy, request, sampling, within(progress, 0.05, 0.95))
         progress("Writing the report", 0.95)

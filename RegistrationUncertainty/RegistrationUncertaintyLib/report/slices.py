@@ -5,12 +5,12 @@ Only the voxels of a slice are read from the memory-mapped maps, so the cost doe
 
 from __future__ import annotations
 
-import struct
-import zlib
+import io
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from ..results import folder
 from ..results.colours import CLASS_COLOURS, ramp, ramp_stops, rgb
@@ -62,19 +62,15 @@ class Cutter:
 
 
 def png(picture: Array) -> bytes:
-    """An RGB uint8 picture as a PNG file. Importing Pillow would take longer than the whole report."""
-    height, width, _ = picture.shape
-    rows = np.pad(picture.reshape(height, -1), ((0, 0), (1, 0)))  # Each row starts with its filter: none.
-    header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
-    chunks = (b"IHDR" + header, b"IDAT" + zlib.compress(rows.tobytes(), 1), b"IEND")
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks
-    )
+    """An RGB uint8 picture as a PNG file."""
+    file = io.BytesIO()
+    Image.fromarray(picture).save(file, "PNG", compress_level=1)
+    return file.getvalue()
 
 
 def true_beside_predicted(result: Result, true_error: Volume, path: Path) -> None:
     """Write a PNG of the slice through the largest true error (mm), beside the predicted error there."""
-    from PIL import Image, ImageDraw, ImageFont
+    from PIL import ImageDraw, ImageFont
 
     cutter, side, gap, top = Cutter(result), 420, 20, 48
     peak = np.unravel_index(np.nanargmax(true_error.array), true_error.grid.shape)
