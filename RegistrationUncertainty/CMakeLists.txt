@@ -25,7 +25,6 @@ set(MODULE_PYTHON_SCRIPTS
   RegistrationUncertaintyLib/elastix/driver.py
   RegistrationUncertaintyLib/elastix/parameters.py
   RegistrationUncertaintyLib/elastix/process.py
-  RegistrationUncertaintyLib/elastix/register.py
   RegistrationUncertaintyLib/elastix/residual.py
   RegistrationUncertaintyLib/features/__init__.py
   RegistrationUncertaintyLib/features/anatomy.py
@@ -81,6 +80,7 @@ set(MODULE_PYTHON_SCRIPTS
   RegistrationUncertaintyLib/jobs/given.py
   RegistrationUncertaintyLib/jobs/propagate.py
   RegistrationUncertaintyLib/jobs/record.py
+  RegistrationUncertaintyLib/jobs/register.py
   RegistrationUncertaintyLib/jobs/report.py
   RegistrationUncertaintyLib/jobs/revision.py
   RegistrationUncertaintyLib/jobs/train.py

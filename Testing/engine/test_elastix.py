@@ -10,7 +10,7 @@ import RegistrationUncertaintyLib as ru
 from RegistrationUncertaintyLib.elastix import residual
 from RegistrationUncertaintyLib.elastix.driver import start_elastix
 from RegistrationUncertaintyLib.elastix.parameters import format_parameters, parameter_map
-from RegistrationUncertaintyLib.elastix.register import register_scans
+from RegistrationUncertaintyLib.jobs.register import register_scans
 from RegistrationUncertaintyLib.posteriors.ensembles import Ensemble, run_ensemble
 from RegistrationUncertaintyLib.results.grid import Grid, Volume
 from RegistrationUncertaintyLib.results.settings import silent

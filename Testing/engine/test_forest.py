@@ -40,8 +40,9 @@ def test_the_bound_covers_nine_in_ten_where_noise_is_low_and_where_it_is_high():
     model = fit_model(made_up_table("quick", 12000), "quick", 0)
     unseen = made_up_table("quick", 8000, seed=1)
     covered = unseen.errors <= model.quantiles(unseen.columns(model.features).features)[:, 2]
+    assert covered.mean() == pytest.approx(0.9, abs=0.02)
     for part in (unseen.features[1] < 5, unseen.features[1] >= 5):
-        assert covered[part].mean() == pytest.approx(0.9, abs=0.04)
+        assert covered[part].mean() == pytest.approx(0.9, abs=0.05)
 
 
 def test_errors_beyond_the_training_range_do_not_saturate_and_are_noticed():

@@ -27,10 +27,10 @@ ORDER = ["results", *ENGINE, "report", "jobs", "cohort", "cli"]
 
 OURS = {name: set(ORDER[: n + 1]) for n, name in enumerate(ORDER)}
 OURS |= {"scene": {"results", "scene"}, "panel": {"results", "scene", "panel"}}
-OURS["report"] = {"results", "working", "report"}
 APPLICATION = {"slicer", "vtk", "vtkmodules", "qt", "ctk", "SampleData", "Elastix", "ElastixLib"}
 LIBRARIES = {
     "results": {"numpy"},
+    "inputs": {"numpy", "SimpleITK", "vtkmodules"},
     "scene": {"numpy", "slicer", "vtk", "vtkmodules"},
     "panel": {"numpy", *APPLICATION},
 }

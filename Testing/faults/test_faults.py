@@ -127,13 +127,14 @@ def test_a_signal_ends_the_job_and_leaves_only_the_earlier_result(
 
 FULL_DISK = """
 import resource, sys
+from contextlib import nullcontext
 from RegistrationUncertaintyLib.cli import main, program
 
 def limit(size):
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
 def fill_disk_at(stage, arguments):
-    program.silent = lambda now, done: now.startswith(stage) and limit(999)
+    program._progress_bar = lambda: nullcontext(lambda now, done: now.startswith(stage) and limit(999))
     print(main(arguments))
     limit(resource.RLIM_INFINITY)
 

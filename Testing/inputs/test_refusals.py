@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -70,7 +71,7 @@ def files(tmp_path_factory):
 def refusal(capfd, monkeypatch):
     def run(*arguments):
         stages = set()
-        monkeypatch.setattr(program, "silent", lambda stage, done: stages.add(stage))
+        monkeypatch.setattr(program, "_progress_bar", lambda: nullcontext(lambda stage, _: stages.add(stage)))
         status, (printed, line) = main(list(map(str, arguments))), capfd.readouterr()
         assert (status, printed, line.count("\n")) == (2, "", 1), line
         assert "; " in line, "a remedy follows the cause"

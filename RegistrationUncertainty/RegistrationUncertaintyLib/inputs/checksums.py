@@ -14,7 +14,7 @@ from .elastix_chains import read_elastix_transform
 from .image_files import load_image
 
 # The voxels or the geometry of such an image are in other files.
-_SPLIT_IMAGES = (".mhd", ".nhdr", ".hdr", ".img", ".img.gz")
+_SPLIT_IMAGES = (".mhd", ".nhdr", ".hdr", ".img", ".hdr.gz", ".img.gz")
 
 
 def checksum(source: str | os.PathLike[str] | sitk.Image | sitk.Transform | Volume) -> str:

@@ -19,7 +19,7 @@ from .nifti import read_nifti
 
 ImageSource: TypeAlias = "str | os.PathLike[str] | sitk.Image | Volume"
 
-_NIFTI = (".nii", ".nii.gz", ".hdr", ".img", ".img.gz")
+_NIFTI = (".nii", ".nii.gz", ".hdr", ".img", ".hdr.gz", ".img.gz")
 # ITK's other readers return a cut-off file as if it were whole.
 _READERS = {
     ".nrrd": "NrrdImageIO",

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from ..elastix.driver import find_elastix
-from ..elastix.register import register_scans
 from ..features.evidence import Evidence
 from ..forest.estimate import estimate
 from ..forest.maps import assessed_voxels, write_maps
@@ -35,6 +34,7 @@ from ..working.pair import Pair
 from ..working.parallel import announcing_compilation, using_threads
 from .given import Given, read_given
 from .record import summary_of, write_state
+from .register import register_scans
 
 PathLike = str | os.PathLike[str]
 

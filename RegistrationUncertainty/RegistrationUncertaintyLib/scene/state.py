@@ -175,7 +175,9 @@ def remove_node(node: Node) -> None:
 def remove_result(state_node: Node) -> None:
     """What the user has put into the result's folder stays, and so does the folder then."""
     tree, item = state_node.GetScene().GetSubjectHierarchyNode(), folder_item(state_node)
-    for node in [*outputs(state_node).values(), state_node]:
+    # Colour tables go last, because a legend complains of a volume that has lost its own.
+    nodes = sorted(outputs(state_node).values(), key=lambda node: node.IsA("vtkMRMLColorNode"))
+    for node in [*nodes, state_node]:
         remove_node(node)
     if tree.GetItemAttribute(item, ROLE) and not tree.GetNumberOfItemChildren(item):
         tree.RemoveItem(item)

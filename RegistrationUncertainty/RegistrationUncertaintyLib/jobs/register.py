@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+from ..elastix.driver import Elastix, Run, start_elastix
+from ..elastix.parameters import ParameterMap, bspline_map, parameter_map
 from ..inputs.elastix_chains import read_elastix_transform
 from ..inputs.itk_transforms import affine_transform, chained
 from ..posteriors.search import mismatch
@@ -17,8 +19,6 @@ from ..results.working_grid import NOMINAL_SPACING, working_grid
 from ..working.displacement import affine_field, matrix_of
 from ..working.pair import Pair
 from ..working.resample import resample
-from .driver import Elastix, Run, start_elastix
-from .parameters import ParameterMap, bspline_map, parameter_map
 
 _USER_SECONDS = 4 * 3600.0
 _OVERRIDES = {
