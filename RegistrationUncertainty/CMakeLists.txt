@@ -78,6 +78,7 @@ set(MODULE_PYTHON_SCRIPTS
   RegistrationUncertaintyLib/jobs/demo.py
   RegistrationUncertaintyLib/jobs/evaluate.py
   RegistrationUncertaintyLib/jobs/given.py
+  RegistrationUncertaintyLib/jobs/process.py
   RegistrationUncertaintyLib/jobs/propagate.py
   RegistrationUncertaintyLib/jobs/record.py
   RegistrationUncertaintyLib/jobs/register.py

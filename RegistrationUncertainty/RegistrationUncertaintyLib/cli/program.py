@@ -10,6 +10,7 @@ from functools import cache, partial
 from typing import TextIO
 
 from .. import __version__
+from ..jobs.process import collect_seldom
 from ..results.errors import InputError, UncertaintyError, explain
 from ..results.settings import COMPILING, Progress
 from . import assess, check, cohort, propagate, train
@@ -20,18 +21,19 @@ PROGRAM = "registration-uncertainty"
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one sub-command. Returns 0, 2 for bad input, 3 for a cohort with failed cases, or else 1."""
+    collect_seldom()
     try:
         options = vars(build_parser().parse_args(arguments))
         with _stopping_cleanly(), _progress_bar() as progress:
             outcome = options.pop("run")(options, progress)
+        for line in outcome.lines:
+            _say(line, sys.stdout)
     except InputError as error:
         return _fail(str(error), 2)
     except KeyboardInterrupt:
         return _fail("Stopped on request; unfinished work was discarded.")
     except (MemoryError, OSError, UncertaintyError) as error:
         return _fail(explain(error))
-    for line in outcome.lines:
-        _say(line, sys.stdout)
     for warning in outcome.warnings:
         _say(f"Warning: {warning}", sys.stderr)
     return outcome.status

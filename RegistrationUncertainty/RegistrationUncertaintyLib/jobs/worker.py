@@ -18,9 +18,11 @@ import RegistrationUncertaintyLib as ru
 
 from ..results.errors import InputError, UncertaintyError, explain
 from ..results.messages import MESSAGES, as_line
+from .process import collect_seldom
 
 
 def main(folder: str, name: str) -> NoReturn:
+    collect_seldom()
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(_take_input(), requests), daemon=True).start()
     messages = Path(folder, MESSAGES).open("ab", buffering=0)  # noqa: SIM115

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,8 @@ def matching_costs(fixed: Array, moving: Array, radius: int, unknown_cost: float
     fixed, moving = (_whole_cells(descriptors) for descriptors in (fixed, moving))
     moving = np.pad(moving, [(r, r) for r in radii], constant_values=UNKNOWN)
     values = np.empty((*nodes, 2 * radii[0] + 1, 2 * radii[1] + 3, 2 * radii[2] + 3), np.int16)
-    in_parallel(_match, nodes[0] * nodes[1], fixed, moving, round(unknown_cost), values)
+    unknown = np.uint64(2 ** min(round(unknown_cost), 64) - 1)
+    in_parallel(_match, nodes[0] * nodes[1], fixed, moving, unknown, values)
     return Costs(values, radii)
 
 
@@ -86,7 +88,7 @@ def _whole_cells(descriptors: Array) -> Array:
 
 
 @kernel
-def _match(start: int, stop: int, fixed: Array, moving: Array, unknown_cost: int, out: Array) -> None:
+def _match(start: int, stop: int, fixed: Array, moving: Array, unknown: np.uint64, out: Array) -> None:
     depth, height, width = out.shape[3:]
     plane, count = height * width, depth * height * width
     block = np.zeros((depth + 3) * plane, np.uint64)
@@ -103,15 +105,10 @@ def _match(start: int, stop: int, fixed: Array, moving: Array, unknown_cost: int
             for i in range(count):
                 total[i] = 0
             for k in range(3):
-                for j in range(3):
-                    cell, reach = fixed[3 * z + k, 3 * y + j, 3 * x :], block[k * plane + j * width :]
-                    f0, f1, f2 = cell[0], cell[1], cell[2]
-                    for i in range(count):
-                        total[i] += (
-                            _cost(f0, reach[i], unknown_cost)
-                            + _cost(f1, reach[i + 1], unknown_cost)
-                            + _cost(f2, reach[i + 2], unknown_cost)
-                        )
+                cell = fixed[3 * z + k, 3 * y :, 3 * x :]
+                for shift in range(depth):
+                    reach, sums = block[(k + shift) * plane :], total[shift * plane :]
+                    _add_plane(cell, reach, width, plane - 2 * width, unknown, sums)
             costs = out[z, y, x].reshape(-1)
             for i in range(count):
                 costs[i] = total[i]
@@ -122,8 +119,34 @@ def _match(start: int, stop: int, fixed: Array, moving: Array, unknown_cost: int
 
 
 @kernel
-def _cost(a: np.uint64, b: np.uint64, unknown_cost: int) -> int:
-    return unknown_cost if np.int64(a | b) < 0 else bit_count(a ^ b)
+def _add_plane(cell: Array, reach: Array, width: int, count: int, unknown: np.uint64, sums: Array) -> None:
+    """Add the differing bits of a cell's nine voxels in one plane. Adders leave four words to be counted."""
+    top, middle = (cell[0, 0], cell[0, 1], cell[0, 2]), (cell[1, 0], cell[1, 1], cell[1, 2])
+    bottom = cell[2, 0], cell[2, 1], cell[2, 2]
+    next_row, last_row = reach[width:], reach[2 * width :]
+    # Whole vectors only; the surplus falls on guards.
+    for i in range((count + 3) // 4 * 4):
+        a, twice_a = _differences(top, reach[i], reach[i + 1], reach[i + 2], unknown)
+        b, twice_b = _differences(middle, next_row[i], next_row[i + 1], next_row[i + 2], unknown)
+        c, twice_c = _differences(bottom, last_row[i], last_row[i + 1], last_row[i + 2], unknown)
+        ones, carried = _full_adder(a, b, c)
+        twos, fours = _full_adder(twice_a, twice_b, twice_c)
+        sums[i] += bit_count(ones) + 2 * (bit_count(twos) + bit_count(carried)) + 4 * bit_count(fours)
+
+
+@kernel
+def _differences(row: Any, a: np.uint64, b: np.uint64, c: np.uint64, unknown: np.uint64) -> tuple[Any, Any]:
+    return _full_adder(
+        unknown if np.int64(row[0] | a) < 0 else row[0] ^ a,
+        unknown if np.int64(row[1] | b) < 0 else row[1] ^ b,
+        unknown if np.int64(row[2] | c) < 0 else row[2] ^ c,
+    )
+
+
+@kernel
+def _full_adder(a: np.uint64, b: np.uint64, c: np.uint64) -> tuple[Any, Any]:
+    """Bit by bit, the sum and the carry."""
+    return a ^ b ^ c, (a & b) | ((a ^ b) & c)
 
 
 @kernel
