@@ -36,6 +36,15 @@ def test_a_saved_model_predicts_what_scikit_learn_predicts(preset, tmp_path):
     np.testing.assert_allclose(found, forest.predict(unseen.features.T), atol=1e-5)
 
 
+def test_the_median_is_that_of_the_single_trees_medians():
+    model = choose_model("quick", None)
+    features = np.random.default_rng(0).uniform(*model.ranges.T, (200, len(model.features))).T
+    singles = [replace(model.trees, roots=root).predict(features) for root in model.trees.roots[:, None]]
+    found = model.trees.predict(features)
+    np.testing.assert_allclose(found[:, 2], np.median(singles, axis=0)[:, 2], atol=1e-6)
+    np.testing.assert_allclose(found[:, 3], np.mean(singles, axis=0)[:, 3], atol=1e-5)
+
+
 def test_the_bound_covers_nine_in_ten_where_noise_is_low_and_where_it_is_high():
     model = fit_model(made_up_table("quick", 12000), "quick", 0)
     unseen = made_up_table("quick", 8000, seed=1)

@@ -30,13 +30,15 @@ _MOST_BYTES = 500e6
 class Calibration:
     """``widening`` stretches the trees' quantiles about their centre.
 
-    The rest is what generated training cases do not show. Real tissue hides more error where the trees
-    are unsure, so the prediction moves the share ``lean`` of the way to the 90th percentile. No
+    The rest is what generated training cases do not show. The search is lost less often in real scans,
+    so a prediction below its distance rises by the share ``trust`` of the gap. Real tissue hides more error
+    where the trees are unsure, so it then moves the share ``lean`` of the way to the 90th percentile. No
     correspondence is sharper than the voxels, so all add ``floor_mm`` in quadrature, and the 90th
     percentile ``margin_mm`` on top. Both are nominal.
     """
 
     widening: float = 1.0
+    trust: float = 0.0
     lean: float = 0.0
     floor_mm: float = 0.0
     margin_mm: float = 0.0
@@ -72,7 +74,10 @@ class Model:
         offsets[:, 0], offsets[:, 2] = np.minimum(offsets[:, 0], 0), np.maximum(offsets[:, 2], 0)
         targets = centre + np.float32(self.calibration.widening) * offsets
         if ANCHOR in self.features:
-            targets = np.exp(targets) * (features[self.features.index(ANCHOR)] + 1.5)[:, None] - 1
+            distance = features[self.features.index(ANCHOR)]
+            targets = np.maximum(np.exp(targets) * (distance + 1.5)[:, None] - 1, 0)
+            gap = np.clip(distance, targets[:, 1], targets[:, 2]) - targets[:, 1]
+            targets[:, 1] += self.calibration.trust * gap
         return self.calibration.resolved(np.maximum(targets, 0))
 
     def centre_of(self, leaves: Array) -> Array:

@@ -26,10 +26,17 @@ class Trees:
     leaves: Array
 
     def predict(self, features: Array) -> Array:
-        """The leaves' rows averaged over the trees, (N, 4), for ``features`` of shape (F, N)."""
-        out = np.empty((features.shape[1], 4), np.float32)
+        """The leaves' rows averaged over the trees, (N, 4), for ``features`` of shape (F, N).
+
+        Of the medians it takes the median. Where the search may be either right or lost, their mean
+        would be an error that neither case has.
+        """
+        out, medians = (np.empty((features.shape[1], n), np.float32) for n in (4, len(self.roots)))
         arrays = (self.roots, self.feature, self.threshold, self.link, self.leaves)
-        in_parallel(_predict, len(out), *arrays, np.ascontiguousarray(features, np.float32), out)
+        in_parallel(_predict, len(out), *arrays, np.ascontiguousarray(features, np.float32), out, medians)
+        # Sorting short rows is several times faster than np.median.
+        medians.sort(axis=1)
+        out[:, 2] = (medians[:, len(self.roots) // 2] + medians[:, (len(self.roots) - 1) // 2]) / 2
         return out
 
     def is_sound(self, feature_count: int) -> bool:
@@ -60,6 +67,7 @@ def _predict(
     leaves: Array,
     features: Array,
     out: Array,
+    medians: Array,
 ) -> None:
     # A block's features stay in the cache while one tree after the other goes over them.
     block, totals = np.empty((512, len(features)), np.float32), np.empty((512, 4))
@@ -69,12 +77,13 @@ def _predict(
             for i in range(count):
                 block[i, f] = features[f, first + i]
         totals.fill(0)
-        for root in roots:
+        for tree in range(len(roots)):
             for i in range(count):
-                node = np.uint32(root)
+                node = np.uint32(roots[tree])
                 while feature[node] >= 0:
                     left = block[i, np.uint32(feature[node])] <= threshold[node]
                     node = np.uint32(node + 1 if left else link[node])
+                medians[first + i, tree] = leaves[np.uint32(link[node]), 2]
                 for c in range(4):
                     totals[i, c] += leaves[np.uint32(link[node]), c]
         for i in range(count):
