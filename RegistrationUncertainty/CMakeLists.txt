@@ -179,6 +179,7 @@ set(MODULE_PYTHON_SCRIPTS
   )
 
 set(MODULE_PYTHON_RESOURCES
+  RegistrationUncertaintyLib/models/paper.npz
   RegistrationUncertaintyLib/models/quick.npz
   RegistrationUncertaintyLib/models/standard.npz
   RegistrationUncertaintyLib/report/style.css

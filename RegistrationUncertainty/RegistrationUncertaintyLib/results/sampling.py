@@ -38,11 +38,11 @@ class Calibration:
     factor of log spread ``tail``, and stays alike over ``correlation_mm``, in nominal mm.
     """
 
-    doubt: float = 0.27
-    width: float = 0.15
-    unexplained: float = 0.63
-    directed: float = 1.39
-    tail: float = 0.48
+    doubt: float = 0.34
+    width: float = 0.1
+    unexplained: float = 0.95
+    directed: float = 1.49
+    tail: float = 0.49
     floor: float = 1.0
     correlation_mm: float = 16.0
 
