@@ -107,6 +107,15 @@ def test_a_good_registration_reads_correct_without_a_warning(phantom):
     assert np.mean(result.quality.array[BODY] == Quality.CORRECT) > 0.95
 
 
+def test_air_around_a_good_registration_is_undecided_and_not_wrong():
+    phantom = make_phantom(size=80)
+    result = quick(phantom, phantom.truth)
+    shares = result.summary["statistics"]["classes"]
+    assert shares["wrong"] == 0 and shares["poor"] < 0.001
+    assert result.quality.array[2, 2, 2] != Quality.CORRECT
+    assert shares["undecided"] > 0.1
+
+
 def test_a_fold_never_reads_correct_however_lax_the_limits(phantom):
     points = phantom.fixed.grid.points()
     fold = -2 * points * np.exp(-0.5 * np.sum(points**2, axis=-1, keepdims=True) / 8**2) * [1, 0, 0]

@@ -8,6 +8,7 @@ from ..features.evidence import Evidence
 from ..features.pooling import nearby_maximum, pool
 from ..results.grid import Array
 from ..results.working_grid import CELL
+from ..working.filters import gaussian
 from .gross_errors import gross_error
 from .model import Model
 
@@ -35,6 +36,7 @@ def estimate(evidence: Evidence, model: Model, limits: tuple[float, float]) -> E
     pair, shape = evidence.pair, evidence.pair.lattice.shape
     features = evidence.features(model.features).reshape(len(model.features), -1)
     quantiles = model.quantiles(features).reshape(*shape, 3) * np.float32(pair.scale)
+    _calm_background(quantiles, evidence.anatomy)
     doubts = {
         "folded": pool((pair.jacobian <= 0) & pair.in_fixed, CELL, maximum=True, stride=CELL) > 0,
         "border": evidence.opinion.findings["on_border"] > 0.5,
@@ -58,6 +60,19 @@ def estimate(evidence: Evidence, model: Model, limits: tuple[float, float]) -> E
         np.maximum(quantiles, np.float32(limits[1]) * np.array([0, 1.01, 2], np.float32), out=quantiles)
     quantiles[flagged, 2] = np.maximum(quantiles[flagged, 2], 1.01 * limits[0])
     return Estimate(quantiles, flagged, warnings, cause is not None)
+
+
+def _calm_background(quantiles: Array, anatomy: Array) -> None:
+    """In air the search matches noise, so no more is predicted there than in the anatomy nearby.
+
+    The 90th percentile stays, so that such nodes become undecided and not correct.
+    """
+    error, far = quantiles[..., 1], 0.01
+    nearby = (gaussian(error * anatomy, 1.5) + far * np.median(error[anatomy])) / (
+        gaussian(anatomy, 1.5) + far
+    )
+    lower = quantiles[..., :2]
+    np.minimum(lower, nearby[..., None], out=lower, where=~anatomy[..., None])
 
 
 def _beyond_training(evidence: Evidence, model: Model) -> str | None:
