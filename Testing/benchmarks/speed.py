@@ -1,7 +1,7 @@
 """Time and memory of every feature through every interface, in units of R: docs/benchmarks.md.
 
+python Testing/benchmarks/speed.py      the docs' selection; then first run, --help, one core and baselines
 python Testing/benchmarks/speed.py [--sizes small lung brain tenth ct] [--features ...] [--interfaces ...]
-python Testing/benchmarks/speed.py --extras       first run, --help, one core, and elastix baselines
 
 Commands and Python scripts are timed as whole processes; the probe and the scene logic from call to return.
 """
@@ -56,6 +56,16 @@ FEATURES = {
 }
 ON_A_RESULT = ("labels", "dose", "intensity", "points", "probe", "report")
 INTERFACES = ("command", "python", "scene")
+SELECTION = [
+    (["lung"], FEATURES, INTERFACES),
+    (["ct"], ("quick", "standard"), INTERFACES),
+    (["ct"], ("register", *ON_A_RESULT), ["python"]),
+    (["tenth"], ("quick", "standard"), ["command"]),
+    (["small", "brain"], ("quick", "standard"), ("command", "scene")),
+    (["small", "brain"], ("register", *ON_A_RESULT), ["python"]),
+]
+"""Every feature through every interface at every size would take hours."""
+
 _TIMED_CALL = (
     "import time, numpy; point = numpy.loadtxt('points.csv', delimiter=',', skiprows=1)[0]; ru.probe;"
     "start = time.perf_counter(); ru.{}; print(time.perf_counter() - start)"
@@ -145,18 +155,18 @@ def enter(scratch, size):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    for name, choices in {"sizes": SHAPES, "features": FEATURES, "interfaces": INTERFACES}.items():
-        parser.add_argument(f"--{name}", nargs="+", choices=list(choices), default=list(choices))
-    parser.add_argument("--extras", action="store_true")
-    options = parser.parse_args()
+    everything = {"sizes": SHAPES, "features": FEATURES, "interfaces": INTERFACES}
+    for name, choices in everything.items():
+        parser.add_argument(f"--{name}", nargs="+", choices=list(choices), default=argparse.SUPPRESS)
+    chosen = vars(parser.parse_args())
     with TemporaryDirectory() as folder:
         enter(Path(folder), "small")
-        for feature in {"quick", *options.features} - {"standard", "train", "cohort", "probe"}:
+        for feature in ("standard", "register", "labels", "dose", "intensity", "points"):
             measure(feature, "python")  # Compiles the kernels.
         unit = median(reference_cost().seconds for _ in range(3))
         print(f"R = {unit:.2f} s, the median of 3, on {len(os.sched_getaffinity(0))} cores")
-        if options.extras:
+        for part in [(everything | chosen).values()] if chosen else SELECTION:
+            table(Path(folder), unit, *part)
+        if not chosen:
             extras(Path(folder), unit)
-        else:
-            table(Path(folder), unit, options.sizes, options.features, options.interfaces)
         os.chdir(Path(folder).parent)
