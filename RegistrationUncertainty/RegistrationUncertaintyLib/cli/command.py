@@ -20,7 +20,7 @@ Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 _SHARED: dict[str, dict[str, Any]] = {
     "preset": {
         "choices": PRESETS,
-        "help": "quick: seconds, no elastix; standard (default): two opinions; paper: the 2016 recipe",
+        "help": "quick: seconds, no elastix; standard (default): adds ensembles; paper: the 2016 recipe",
     },
     "parameters": {
         "nargs": "+",

@@ -75,7 +75,7 @@ class InputsSection:
     def _refreshPresets(self) -> None:
         ui = self._ui
         presets = [
-            ("standard", _("Standard: two independent opinions")),
+            ("standard", _("Standard: adds elastix ensembles")),
             ("quick", _("Quick: a first look, in seconds")),
             ("paper", _("Paper: the 2016 method, for comparison")),
         ]
