@@ -93,7 +93,7 @@ def test_small_animal_voxels_get_scaled_lengths_and_the_result_says_so():
     mouse = make_phantom(40, spacing=0.05, failure_mm=0.25)
     result = ru.assess(mouse.fixed, mouse.moving, mouse.registration, preset="quick")
     assert_failure_found(result, mouse.truth, mouse.registration)
-    assert values_at(result.quality, mouse.failure[None], 0).item() in (Quality.POOR, Quality.WRONG)
+    assert values_at(result.quality, mouse.failure[None], 0) == Quality.WRONG
     assert result.summary["statistics"]["classes"]["correct"] > 0.2
     assert any("not trained for voxels this small" in warning for warning in result.warnings)
 
