@@ -103,8 +103,10 @@ set(MODULE_PYTHON_SCRIPTS
   RegistrationUncertaintyLib/posteriors/costs.py
   RegistrationUncertaintyLib/posteriors/descriptors.py
   RegistrationUncertaintyLib/posteriors/ensembles.py
+  RegistrationUncertaintyLib/posteriors/patches.py
   RegistrationUncertaintyLib/posteriors/search.py
   RegistrationUncertaintyLib/posteriors/stored.py
+  RegistrationUncertaintyLib/posteriors/vote.py
   RegistrationUncertaintyLib/posteriors/walker.py
   RegistrationUncertaintyLib/report/__init__.py
   RegistrationUncertaintyLib/report/landmarks.py

@@ -21,7 +21,7 @@ import RegistrationUncertaintyLib as ru
 from RegistrationUncertaintyLib.features.cache import Cache
 from RegistrationUncertaintyLib.features.design import DESIGNS, GROUPS
 from RegistrationUncertaintyLib.features.pooling import mother_of
-from RegistrationUncertaintyLib.forest.model import ANCHOR, choose_model
+from RegistrationUncertaintyLib.forest.model import ANCHORS, choose_model
 from RegistrationUncertaintyLib.inputs.images import read_scan
 from RegistrationUncertaintyLib.inputs.landmarks import read_landmark_pairs
 from RegistrationUncertaintyLib.inputs.transforms import read_transform
@@ -33,8 +33,6 @@ from RegistrationUncertaintyLib.training.fit import fit_forest, model_of
 from RegistrationUncertaintyLib.training.table import tabulate
 from RegistrationUncertaintyLib.validation.scores import score
 from RegistrationUncertaintyLib.working.displacement import length, map_points
-
-ENSEMBLES = ("linear", "assessed", "search", "dissent")
 
 
 def truth(case):
@@ -146,27 +144,34 @@ def failures(presets):
 def ablation(cache, training_cache):
     """Forests of 16 trees on the bundled training cases, scored on them by patient and on the landmarks."""
     cases = landmark_cases()
-    training, judging = (
-        bundled_table(DATA / "training", training_cache, "standard"),
-        measured(cases, "standard", cache),
-    )
     true, inside = (np.concatenate([truth(case)[column] for case in cases]) for column in (1, 2))
-    held_out = training.folds(3)[0]
-    omitted = {"nothing": (), "all ensembles": ENSEMBLES} | {
-        group: (group,) for group in DESIGNS["standard"].groups
+    tables = {
+        preset: (bundled_table(DATA / "training", training_cache, preset), measured(cases, preset, cache))
+        for preset in ("quick", "standard")
     }
+
+    def without(preset, group):
+        names = tables[preset][0].names
+        return [name for name in names if mother_of(name) not in GROUPS.get(group, ())]
+
+    variants = {
+        "nothing": ("standard", without("standard", None)),
+        "the ensembles, which gives `quick`": ("quick", without("quick", None)),
+        "the ensembles and the patches": ("quick", without("quick", "patch")),
+    }
+    for group in DESIGNS["standard"].groups:
+        variants[f"group {group}"] = ("standard", dict.fromkeys([ANCHORS[0], *without("standard", group)]))
     rows = []
-    for label, groups in omitted.items():
-        mothers = {mother for group in groups for mother in GROUPS[group]}
-        kept = training.columns(n for n in training.names if n == ANCHOR or mother_of(n) not in mothers)
+    for label, (preset, names) in variants.items():
+        kept, judging = tables[preset][0].columns(names), tables[preset][1]
+        held_out = kept.folds(3)[0]
         seen, unseen = kept.rows(~held_out), kept.rows(held_out)
-        model = model_of(fit_forest(seen, "standard", 0, n_estimators=16), seen, "standard")
+        model = model_of(fit_forest(seen, preset, 0, n_estimators=16), seen, preset)
         plain = replace(model, calibration=type(model.calibration)())
         generated = score(unseen.errors * unseen.scale, *by_model(plain, unseen, 1))
-        rows.append(
-            [label, shown(generated["mae"], 3), *brief(score(true, *by_model(model, judging, inside)))[:4]]
-        )
-    print_table(["Left out", "Generated cases: MAE, mm", *BRIEF[:4]], rows)
+        landmarks = score(true, *by_model(model, judging, inside))
+        rows.append([label, *brief(generated)[:2], *brief(landmarks)[:4]])
+    print_table(["Left out", "Generated cases: MAE, mm", BRIEF[1], *BRIEF[:4]], rows)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
 """Ensembles and whole registrations, by real elastix."""
 
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
 
 import RegistrationUncertaintyLib as ru
+from known_motion import moved_pair
 from RegistrationUncertaintyLib.elastix import residual
 from RegistrationUncertaintyLib.elastix.driver import start_elastix
 from RegistrationUncertaintyLib.elastix.parameters import format_parameters, parameter_map
@@ -47,6 +49,17 @@ def test_a_member_is_evaluated_as_transformix_does(pair, elastix_executable):
         expected = sitk.GetArrayFromImage(sitk.ReadImage(elastix.folder / "deformationField.mhd"))
     assert np.abs(expected).mean() > 0.3
     np.testing.assert_allclose(field, expected * pair.scale, atol=1e-3)
+
+
+def test_local_contrast_finds_faint_motion_that_a_bias_field_hides():
+    pair, truth = moved_pair(lambda points: np.array([3.0, -2.0, 2.0]), (48, 48, 48))
+    shading = 4 * np.sin(np.linspace(0, 4, 48, dtype=np.float32))
+    shaded, errors = replace(pair, fixed=pair.fixed + shading), []
+    with start_elastix() as elastix:
+        for recipe in (residual.Recipe(detail_mm=6), residual.Recipe()):
+            (field,) = residual.register_residuals(elastix, shaded, recipe, [1], pair.grid)
+            errors.append(np.median(np.linalg.norm(field - truth, axis=-1)))
+    assert errors[0] < 1 and errors[1] > 3
 
 
 def test_registering_recovers_a_far_offset_and_the_deformation(phantom):

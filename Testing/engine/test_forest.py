@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from RegistrationUncertaintyLib.features.design import DESIGNS
-from RegistrationUncertaintyLib.forest.model import ANCHOR, BUNDLED, choose_model, load_model
+from RegistrationUncertaintyLib.forest.model import BUNDLED, choose_model, load_model
 from RegistrationUncertaintyLib.results.settings import PRESETS
 from RegistrationUncertaintyLib.training.fit import FORESTS, fit_forest, fit_model, model_of
 from RegistrationUncertaintyLib.training.table import Table
@@ -59,7 +59,7 @@ def test_errors_beyond_the_training_range_do_not_saturate_and_are_noticed():
     model = model_of(fit_forest(table, "quick", 0, n_estimators=8), table, "quick")
     features = table.columns(model.features).features[:, :50].copy()
     assert not model.unfamiliar(features).any()
-    features[model.features.index(ANCHOR)] = 40
+    features[0] = 40
     assert np.median(model.quantiles(features)[:, 1]) == pytest.approx(40, rel=0.15)
     assert model.unfamiliar(features).all()
 

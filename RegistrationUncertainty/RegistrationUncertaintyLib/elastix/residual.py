@@ -16,16 +16,21 @@ from ..results.errors import ElastixError
 from ..results.grid import Array, Grid
 from ..results.working_grid import NOMINAL_SPACING
 from ..working.displacement import bspline_field
+from ..working.filters import gaussian
 from ..working.pair import Pair
 from .driver import Elastix, Run
 from .parameters import ParameterMap, bspline_map
+
+_NOISE_FLOOR = 0.1
+"""Times the mean local variance. Without it, noise in empty regions would weigh as much as anatomy."""
 
 
 @dataclass(frozen=True)
 class Recipe:
     """One B-spline registration. Lengths are nominal mm.
 
-    It starts from a frozen spline whose coefficients are uniform in ± ``perturbation_mm``.
+    It starts from a frozen spline whose coefficients are uniform in ± ``perturbation_mm``. With
+    ``detail_mm``, it matches the scans' local contrast within that Gaussian width, not their intensities.
     """
 
     levels: int = 3
@@ -33,6 +38,7 @@ class Recipe:
     samples: int = 2000
     grid_mm: float = 10.0
     perturbation_mm: float = 2.0
+    detail_mm: float = 0.0
 
 
 def register_residuals(
@@ -45,16 +51,13 @@ def register_residuals(
 ) -> list[Array | ElastixError]:
     """For each seed, the displacement T(x + r) − x on ``grid`` in LPS mm, or why the run failed."""
     size = [n for n in pair.grid.shape[::-1] if n > 1]
-    fixed, moving, mask = (
-        elastix.add_image(_nominal_image(array))
-        for array in (pair.fixed, pair.warped, pair.overlap.view(np.uint8))
+    fixed, moving = (
+        elastix.add_image(_nominal_image(_detail(scan, recipe.detail_mm) if recipe.detail_mm else scan))
+        for scan in (pair.fixed, pair.warped)
     )
+    mask = elastix.add_image(_nominal_image(pair.overlap.view(np.uint8)))
     starts = [_perturbation(size, recipe, seed) if recipe.perturbation_mm else None for seed in seeds]
-    options = {"levels": recipe.levels, "iterations": recipe.iterations, "samples": recipe.samples}
-    maps = [
-        bspline_map(size, recipe.grid_mm, seed=s, **options) | {"HowToCombineTransforms": "Add"}
-        for s in seeds
-    ]
+    maps = [_parameters(size, recipe, seed) for seed in seeds]
     runs = [Run(fixed, moving, [one], mask, start) for one, start in zip(maps, starts, strict=True)]
     results: list[Array | ElastixError] = []
     for outcome, start in zip(elastix.run(runs, finished), starts, strict=True):
@@ -66,6 +69,25 @@ def register_residuals(
         else:
             results.append(outcome)
     return results
+
+
+def _detail(scan: Array, width_mm: float) -> Array:
+    """Faint vessels weigh as much in this as the body's outline does, and a bias field nothing."""
+    sigma = width_mm / NOMINAL_SPACING
+    detail = scan - gaussian(scan, sigma)
+    variance = gaussian(detail * detail, sigma)
+    return detail / np.sqrt(variance + np.float32(_NOISE_FLOOR * variance.mean() + 1e-12))
+
+
+def _parameters(size: list[int], recipe: Recipe, seed: int) -> ParameterMap:
+    options = {"levels": recipe.levels, "iterations": recipe.iterations, "samples": recipe.samples}
+    parameters = bspline_map(size, recipe.grid_mm, seed=seed, **options) | {"HowToCombineTransforms": "Add"}
+    if recipe.detail_mm:
+        # elastix's usual pyramid would blur the detail away, so longer steps give the reach instead.
+        to_come = range(recipe.levels)[::-1]
+        parameters["ImagePyramidSchedule"] = [2 ** max(n - 1, 0) for n in to_come for _ in size]
+        parameters["MaximumStepLength"] = [round(NOMINAL_SPACING * 1.7**n, 1) for n in to_come]
+    return parameters
 
 
 def _nominal_image(array: Array) -> sitk.Image:

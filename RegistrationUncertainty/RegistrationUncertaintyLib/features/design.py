@@ -10,6 +10,7 @@ from ..posteriors.ensembles import Ensemble
 from .pooling import feature_name
 
 GROUPS = {
+    "patch": ("patch_distance", "patch_correlation"),
     "distance": ("search_distance", "far_distance", "near_distance"),
     "agreement": ("disagreement", "inconsistency", "correction", "roughness", "walker_spread", "on_border"),
     "cost": ("cost_assessed", "cost_found", "cost_gain", "distinctness", "far_advantage", "implausibility"),
@@ -19,15 +20,15 @@ GROUPS = {
     "linear": ("std_t", "bias_t", "cvh"),
     "assessed": ("std_t_hub", "bias_t_hub"),
     "search": ("std_t_search", "bias_t_search"),
-    "dissent": ("dissent_t", "dissent_t_hub", "dissent_t_search"),
+    "vote": ("ensemble_share", "ensemble_advantage", "dissent_t", "dissent_t_search", "dissent_ensembles"),
 }
 """Mother features by group. "linear", "assessed" and "search" are those of the ensemble with that start."""
 
-_SEARCH_GROUPS = ("distance", "agreement", "cost", "image", "jacobian")
+_SEARCH_GROUPS = ("patch", "distance", "agreement", "cost", "image", "jacobian")
 
 
 def is_length(mother: str) -> bool:
-    lengths = {*GROUPS["distance"], *GROUPS["agreement"]} - {"on_border"}
+    lengths = {"patch_distance", *GROUPS["distance"], *GROUPS["agreement"]} - {"on_border"}
     return mother in lengths or mother.startswith(("std_", "bias_", "dissent_"))
 
 
@@ -46,7 +47,8 @@ class Design:
         return [feature_name(mother, *box) for mother in GROUPS[group] for box in boxes]
 
     def ensembles_behind(self, group: str) -> tuple[Ensemble, ...]:
-        return tuple(ensemble for ensemble in self.ensembles if group in (ensemble.start, "dissent"))
+        voted = group in ("patch", "vote") and "vote" in self.groups
+        return tuple(ensemble for ensemble in self.ensembles if voted or group == ensemble.start)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Design:
@@ -59,11 +61,10 @@ class Design:
 DESIGNS = {
     "quick": Design(_SEARCH_GROUPS),
     "standard": Design(
-        (*_SEARCH_GROUPS, "linear", "assessed", "search", "dissent"),
+        (*_SEARCH_GROUPS, "linear", "search", "vote"),
         (
-            Ensemble("linear", 4, Recipe()),
-            Ensemble("assessed", 4, Recipe(levels=1)),
-            Ensemble("search", 4, Recipe(levels=1)),
+            Ensemble("linear", 4, Recipe(detail_mm=6)),
+            Ensemble("search", 4, Recipe(levels=2, detail_mm=3)),
         ),
     ),
     "paper": Design(

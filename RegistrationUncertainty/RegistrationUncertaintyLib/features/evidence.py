@@ -13,7 +13,9 @@ import numpy as np
 
 from ..elastix.driver import Elastix, start_elastix
 from ..posteriors.ensembles import Ensemble, run_ensemble
+from ..posteriors.patches import match_patches
 from ..posteriors.search import SecondOpinion, search
+from ..posteriors.vote import outline_of, vote
 from ..results.grid import Array
 from ..results.posterior import Posterior
 from ..results.settings import Progress, silent
@@ -54,9 +56,23 @@ class Evidence:
         return search(self.pair)
 
     @cached_property
+    def answer(self) -> SecondOpinion:
+        """The search's opinion, after the ensembles' vote if the design holds one."""
+        if "vote" not in self.design.groups:
+            return self.opinion
+        return vote(self.pair, self.opinion, self.ensembles["linear"].mean(), self.ensembles["search"].mean())
+
+    @cached_property
     def residual(self) -> Array:
-        """The second opinion minus T, on the lattice, in LPS mm."""
-        return at_nodes(self.opinion.displacement) - self.pair.at_nodes
+        """The answer minus T, on the lattice, in LPS mm."""
+        return at_nodes(self.answer.displacement) - self.pair.at_nodes
+
+    @cached_property
+    def patches(self) -> dict[str, Array]:
+        around = self.pair.under(self.answer.displacement)
+        steps, correlation = match_patches(around)
+        matched = around.after(around.to_lps(steps), around.lattice) - self.pair.at_nodes
+        return {"patch_distance": length(matched) / around.scale, "patch_correlation": correlation}
 
     @cached_property
     def ensembles(self) -> dict[str, Posterior]:
@@ -95,11 +111,13 @@ class Evidence:
 
     def _measure(self, name: str) -> Array:
         pair, (statistic, _, suffix) = self.pair, name.partition("_")
+        if name in GROUPS["patch"]:
+            return self.patches[name]
+        if name in GROUPS["vote"]:
+            return self.answer.findings[name]
         if suffix in _SUFFIXES.values():
             ensemble = self.ensembles[next(start for start in _SUFFIXES if _SUFFIXES[start] == suffix)]
-            if statistic == "std":
-                return ensemble.spread() / pair.scale
-            return length(ensemble.mean() - (self.residual if statistic == "dissent" else 0)) / pair.scale
+            return (ensemble.spread() if statistic == "std" else length(ensemble.mean())) / pair.scale
         if statistic == "mind":
             return mind_distance(pair.fixed, pair.warped, SPARSE if suffix == "sparse" else CUBE)
         if name == "cvh":
@@ -119,7 +137,7 @@ class Evidence:
         def run() -> dict[str, Array]:
             start = self.pair.linear if ensemble.start == "linear" else self.pair
             if ensemble.start == "search":
-                start = self.pair.under(self.opinion.displacement)
+                start = outline_of(self.pair, self.opinion)
             finished(0)
             return {"members": run_ensemble(driver(), start, ensemble, self.seed, finished)}
 

@@ -19,8 +19,8 @@ from ..results.settings import PRESETS
 from .trees import Trees
 
 FORMAT_VERSION = 1
-ANCHOR = "search_distance:mean:6"
-"""Where a model has this feature, its trees predict the error relative to it, and so cannot saturate."""
+ANCHORS = ("patch_distance:mean:6", "search_distance:mean:6")
+"""If a model's first feature is one of these, its trees predict relative to it, and so cannot saturate."""
 
 BUNDLED = Path(__file__).parents[1] / "models"
 _MOST_BYTES = 500e6
@@ -30,15 +30,17 @@ _MOST_BYTES = 500e6
 class Calibration:
     """``widening`` stretches the trees' quantiles about their centre.
 
-    The rest is what generated training cases do not show. The search is lost less often in real scans,
-    so a prediction below its distance rises by the share ``trust`` of the gap. Real tissue hides more error
-    where the trees are unsure, so it then moves the share ``lean`` of the way to the 90th percentile. No
-    correspondence is sharper than the voxels, so all add ``floor_mm`` in quadrature, and the 90th
-    percentile ``margin_mm`` on top. Both are nominal.
+    The rest is what generated training cases do not show. In real scans the search is lost less often,
+    and motion has finer detail, which the trees take for noise. So a prediction below the matched distance
+    rises towards it: by the share ``trust`` of the gap, or by ``trust_mm`` if that is more. Real tissue
+    hides more error where the trees are unsure, so it then moves the share ``lean`` of the way to the 90th
+    percentile. No correspondence is sharper than the voxels, so all add ``floor_mm`` in quadrature, and the
+    90th percentile ``margin_mm`` on top. Lengths are nominal.
     """
 
     widening: float = 1.0
     trust: float = 0.0
+    trust_mm: float = 0.0
     lean: float = 0.0
     floor_mm: float = 0.0
     margin_mm: float = 0.0
@@ -73,11 +75,11 @@ class Model:
         offsets = np.column_stack([leaves[:, 1], centre, leaves[:, 3]]) - centre
         offsets[:, 0], offsets[:, 2] = np.minimum(offsets[:, 0], 0), np.maximum(offsets[:, 2], 0)
         targets = centre + np.float32(self.calibration.widening) * offsets
-        if ANCHOR in self.features:
-            distance = features[self.features.index(ANCHOR)]
-            targets = np.maximum(np.exp(targets) * (distance + 1.5)[:, None] - 1, 0)
+        if self.features[0] in ANCHORS:
+            distance = features[0]
+            targets = np.exp(targets) * (distance + 1.5)[:, None] - 1
             gap = np.clip(distance, targets[:, 1], targets[:, 2]) - targets[:, 1]
-            targets[:, 1] += self.calibration.trust * gap
+            targets[:, 1] += np.clip(self.calibration.trust_mm, self.calibration.trust * gap, gap)
         return self.calibration.resolved(np.maximum(targets, 0))
 
     def centre_of(self, leaves: Array) -> Array:
@@ -118,7 +120,7 @@ class Model:
 
 def target_of(errors: Array, features: Array, names: tuple[str, ...]) -> Array:
     """What the trees are fitted to; :meth:`Model.quantiles` undoes it. ``features`` is (F, N)."""
-    return np.log((errors + 1) / (features[names.index(ANCHOR)] + 1.5)) if ANCHOR in names else errors
+    return np.log((errors + 1) / (features[0] + 1.5)) if names[0] in ANCHORS else errors
 
 
 def choose_model(preset: str | None, path: str | os.PathLike[str] | None) -> Model:
@@ -158,6 +160,8 @@ def _model(header: dict[str, Any], trees: Trees) -> Model:
     numbers = [*vars(calibration).values(), training["scale"][0], training["least_thickness"], *ranges.flat]
     if not np.isfinite(numbers).all():
         raise ValueError("it holds NaN or Inf")
+    if "vote" in design.groups and not {"linear", "search"} <= {one.start for one in design.ensembles}:
+        raise ValueError("its vote has no ensembles")
     for ensemble in design.ensembles:
         counts = ensemble.members, ensemble.recipe.levels, ensemble.recipe.iterations
         known = ensemble.start in ("linear", "assessed", "search") and ensemble.members <= 1000

@@ -84,8 +84,8 @@ def _predict(
                     left = block[i, np.uint32(feature[node])] <= threshold[node]
                     node = np.uint32(node + 1 if left else link[node])
                 medians[first + i, tree] = leaves[np.uint32(link[node]), 2]
-                for c in range(4):
+                for c in (0, 1, 3):
                     totals[i, c] += leaves[np.uint32(link[node]), c]
         for i in range(count):
-            for c in range(4):
+            for c in (0, 1, 3):
                 out[first + i, c] = totals[i, c] / len(roots)

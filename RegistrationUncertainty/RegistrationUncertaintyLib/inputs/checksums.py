@@ -11,10 +11,7 @@ from ..results.errors import InputError
 from ..results.grid import Array, Volume
 from ..working.displacement import parts_of
 from .elastix_chains import read_elastix_transform
-from .image_files import load_image
-
-# The voxels or the geometry of such an image are in other files.
-_SPLIT_IMAGES = (".mhd", ".nhdr", ".hdr", ".img", ".hdr.gz", ".img.gz")
+from .image_files import SPLIT_SUFFIXES, load_image
 
 
 def checksum(source: str | os.PathLike[str] | sitk.Image | sitk.Transform | Volume) -> str:
@@ -33,7 +30,7 @@ def checksum(source: str | os.PathLike[str] | sitk.Image | sitk.Transform | Volu
     if path.is_dir():
         return _joined(sorted(_of_file(file) for file in path.iterdir() if file.is_file()))
     parts = [_of_file(path)]
-    if path.name.lower().endswith(_SPLIT_IMAGES):
+    if path.name.lower().endswith(SPLIT_SUFFIXES):
         parts.append(checksum(load_image(path, "input").volume))
     elif path.suffix.lower() in (".txt", ".toml"):
         try:

@@ -19,7 +19,8 @@ from .nifti import read_nifti
 
 ImageSource: TypeAlias = "str | os.PathLike[str] | sitk.Image | Volume"
 
-_NIFTI = (".nii", ".nii.gz", ".hdr", ".img", ".hdr.gz", ".img.gz")
+_NIFTI_PAIRS = (".hdr", ".img", ".hdr.gz", ".img.gz")
+_NIFTI = (".nii", ".nii.gz", *_NIFTI_PAIRS)
 # ITK's other readers return a cut-off file as if it were whole.
 _READERS = {
     ".nrrd": "NrrdImageIO",
@@ -29,6 +30,8 @@ _READERS = {
     ".png": "PNGImageIO",
 }
 IMAGE_SUFFIXES = (*_NIFTI, *_READERS)
+SPLIT_SUFFIXES = (".mhd", ".nhdr", *_NIFTI_PAIRS)
+"""The voxels or the geometry of such an image are in other files."""
 
 _VOXEL_EDGES = (1e-4, 1e3)
 _OTHER_UNITS = re.compile(r'"(um|µm|μm|microns?|micromet\w+|nm|cm|m)"')

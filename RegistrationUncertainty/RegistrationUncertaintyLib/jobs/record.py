@@ -20,7 +20,7 @@ def write_state(path: Path, evidence: Evidence, found: Estimate, with_features: 
     members = [member for ensemble in evidence.ensembles.values() for member in ensemble.deviations]
     arrays = {
         folder.DISPLACEMENT: pair.displacement,
-        folder.REFINED_TRANSFORM: evidence.opinion.displacement,
+        folder.REFINED_TRANSFORM: evidence.answer.displacement,
         folder.FIXED: pair.fixed,
         folder.WARPED: pair.warped,
         folder.JACOBIAN: pair.jacobian,

@@ -17,7 +17,7 @@ from ..working.pair import Pair
 
 @dataclass(frozen=True)
 class Ensemble:
-    """The members perturb ``start``: T's "linear" part, the "assessed" T, or the "search"'s answer."""
+    """The members perturb ``start``: T's "linear" part, the "assessed" T, or the "search"'s outline."""
 
     start: str
     members: int

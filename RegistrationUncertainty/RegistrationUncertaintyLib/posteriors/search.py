@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -114,6 +115,12 @@ def walker_posterior(pair: Pair, answer: Array, radius: int = 2) -> Posterior:
     shifts = (np.broadcast_to(step, pair.at_nodes.shape) for step in pair.to_lps(steps))
     deviations = np.stack([around.after(shift, pair.lattice) - pair.at_nodes for shift in shifts])
     return Posterior(pair.lattice, deviations, np.ascontiguousarray(np.moveaxis(weights, -1, 0)))
+
+
+def resting_costs(pair: Pair, answers: Sequence[Array]) -> list[Array]:
+    """Each node's cost in bits per cell, under each displacement on the working grid."""
+    fixed = _described(pair.fixed, pair.in_fixed, pair.grid.shape)
+    return [Match.of(fixed, pair.under(answer)).costs(0).at_zero for answer in answers]
 
 
 def mismatch(pair: Pair) -> float:

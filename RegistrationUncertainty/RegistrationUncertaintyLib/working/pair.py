@@ -23,7 +23,8 @@ class Pair:
     """Intensities are scaled to 0..1. ``fixed``, ``in_fixed`` and ``displacement`` are on ``grid``.
 
     ``moving`` keeps its own field of view, smoothed to the working resolution. ``displacement`` is
-    T(x) − x in LPS mm, T mapping fixed to moving points.
+    T(x) − x in LPS mm, T mapping fixed to moving points. ``resolved`` is how much of a voxel of the
+    coarser scan one working voxel holds, at most 1.
     """
 
     grid: Grid
@@ -31,6 +32,7 @@ class Pair:
     in_fixed: Array
     moving: Volume
     displacement: Array
+    resolved: float = 1.0
 
     @classmethod
     def of(cls, fixed: Volume, moving: Volume, transform: sitk.Transform | None = None) -> Pair:
@@ -42,7 +44,9 @@ class Pair:
         else:
             displacement = displacement_of(transform, grid, in_fixed)
         on_grid = resample(prepared(fixed, grid), grid)
-        return cls(grid, on_grid, in_fixed, prepared(moving, grid), displacement)
+        edges = (scan.grid.spacing[np.array(scan.grid.shape) > 1] for scan in (fixed, moving))
+        resolved = min(float(np.prod(np.minimum(1, grid.spacing[0] / voxel))) for voxel in edges)
+        return cls(grid, on_grid, in_fixed, prepared(moving, grid), displacement, resolved)
 
     def under(self, displacement: Array) -> Pair:
         """The same scans under another transform."""
