@@ -4,8 +4,8 @@ python Testing/benchmarks/accuracy.py [PRESET ...] [--cache DIR] [--plot FILE]
 python Testing/benchmarks/accuracy.py --failures
 python Testing/benchmarks/accuracy.py --ablation --cache DIR --training-cache DIR
 
-Each case is a whole assessment, read from its maps. With --cache, the models are instead applied to the
-cached features of ``evaluate``, which costs a fraction for the paper preset.
+Each case is a whole assessment, read from its maps. With --cache, the paper model is instead applied to
+the cached features of ``evaluate``, which costs a fraction.
 """
 
 import argparse
@@ -71,7 +71,7 @@ def accuracy(presets, cache, plot):
     print(f"The best constant has an MAE of {np.abs(true - np.median(true)).mean():.2f} mm.")
     found = {}
     for preset in presets:
-        if cache:
+        if cache and preset == "paper":
             found[preset] = by_model(choose_model(preset, None), measured(cases, preset, cache), inside)
         else:
             found[preset] = by_assessing(cases, truths, preset)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from RegistrationUncertaintyLib.features.design import DESIGNS
-from RegistrationUncertaintyLib.forest.model import BUNDLED, choose_model, load_model
+from RegistrationUncertaintyLib.forest.model import BUNDLED, Calibration, choose_model, load_model
 from RegistrationUncertaintyLib.results.settings import PRESETS
 from RegistrationUncertaintyLib.training.fit import FORESTS, fit_forest, fit_model, model_of
 from RegistrationUncertaintyLib.training.table import Table
@@ -62,6 +62,21 @@ def test_errors_beyond_the_training_range_do_not_saturate_and_are_noticed():
     features[0] = 40
     assert np.median(model.quantiles(features)[:, 1]) == pytest.approx(40, rel=0.15)
     assert model.unfamiliar(features).all()
+
+
+def test_a_prediction_rises_towards_the_match_only_where_the_scans_correlate():
+    bundled = choose_model("quick", None)
+    plain, trusting = (replace(bundled, calibration=Calibration(trust=t, trust_mm=4 * t)) for t in (0, 0.5))
+    features = np.random.default_rng(0).uniform(*bundled.ranges.T, (2000, len(bundled.features))).T
+    features[0] = np.linspace(0, 20, 2000)
+    for correlation, weight in ((0.2, 0), (0.45, 0.5), (0.9, 1)):
+        features[bundled.features.index("patch_correlation:mean:18")] = correlation
+        _, median, bound = plain.quantiles(features).T
+        gap = np.maximum(np.minimum(features[0], bound) - median, 0)
+        assert np.any((gap > 0) & (gap < 2)) and np.any(gap > 4)
+        rise = weight * np.select([gap < 2, gap < 4], [gap, 2], gap / 2)
+        known = median > 0
+        np.testing.assert_allclose(trusting.quantiles(features)[known, 1], (median + rise)[known], atol=1e-3)
 
 
 @pytest.mark.parametrize("preset", PRESETS)

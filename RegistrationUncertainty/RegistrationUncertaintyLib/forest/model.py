@@ -24,6 +24,8 @@ ANCHORS = ("patch_distance:mean:6", "search_distance:mean:6")
 
 BUNDLED = Path(__file__).parents[1] / "models"
 _MOST_BYTES = 500e6
+_LIKENESS, _LIKE_LANDMARKS = "patch_correlation:mean:18", (0.3, 0.6)
+"""Trust in the match was measured at landmarks, so it fades where the scans correlate less than there."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,10 @@ class Model:
             distance = features[0]
             targets = np.exp(targets) * (distance + 1.5)[:, None] - 1
             gap = np.clip(distance, targets[:, 1], targets[:, 2]) - targets[:, 1]
-            targets[:, 1] += np.clip(self.calibration.trust_mm, self.calibration.trust * gap, gap)
+            rise = np.clip(self.calibration.trust_mm, self.calibration.trust * gap, gap)
+            if _LIKENESS in self.features:
+                rise *= np.interp(features[self.features.index(_LIKENESS)], _LIKE_LANDMARKS, [0, 1])
+            targets[:, 1] += rise
         return self.calibration.resolved(np.maximum(targets, 0))
 
     def centre_of(self, leaves: Array) -> Array:

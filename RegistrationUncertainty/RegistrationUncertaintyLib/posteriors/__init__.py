@@ -1,1 +1,1 @@
-"""Opinions on where each fixed point lies: elastix ensembles and the displacement search."""
+"""Opinions on where each fixed point lies: elastix ensembles, the displacement search and patches."""

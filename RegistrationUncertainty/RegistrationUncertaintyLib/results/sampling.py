@@ -120,7 +120,7 @@ def centre_and_spread(
     """The samples' mean (..., 3), their deviation per axis, and one more deviation (..., 3), all in LPS mm.
 
     The last lies along the residual, and each field takes one multiple of it everywhere: some fields
-    believe the search more than the mean does, and some believe the assessed transform.
+    believe the residual more than the mean does, and some believe the assessed transform.
 
     ``floor_mm`` is what the model added to ``quantiles`` in quadrature. It has no direction.
     """

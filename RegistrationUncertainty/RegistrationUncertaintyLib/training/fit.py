@@ -17,7 +17,7 @@ from ..results.grid import Array
 from ..working.parallel import thread_count
 from .table import Table
 
-REALITY_GAP = {"trust": 0.5, "trust_mm": 1.5, "lean": 0.05, "floor_mm": 0.9, "margin_mm": 0.8}
+REALITY_GAP = {"trust": 0.5, "trust_mm": 2.0, "lean": 0.05, "floor_mm": 1.0, "margin_mm": 0.8}
 """The only constants set on real landmarks: how much of their error generated cases cannot show."""
 
 _OURS = {"n_estimators": 48, "max_leaf_nodes": 1500, "min_samples_leaf": 20, "max_features": 0.25}
