@@ -46,6 +46,12 @@ def test_descriptors_are_quantised_patch_distances():
     assert np.mean(found == expected) > 0.999
 
 
+def test_a_sagittal_slice_is_described_as_well_as_an_axial_one():
+    axial = texture((1, 40, 40))
+    bits = [np.bitwise_count(descriptors.describe(image)).mean() for image in (axial, axial.T.copy())]
+    assert bits[1] == pytest.approx(bits[0], rel=0.02)
+
+
 def test_matching_costs_count_the_differing_bits_of_each_cell():
     fixed, moving = np.random.default_rng(0).integers(0, 2**60, (2, 6, 9, 6), np.uint64)
     found = costs.matching_costs(fixed, moving, radius=2, unknown_cost=17).window

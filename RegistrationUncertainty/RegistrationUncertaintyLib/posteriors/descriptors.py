@@ -29,7 +29,8 @@ def describe(image: Array, known: Array | None = None) -> Array:
     padded = np.pad(np.asarray(image, np.float32), 2, mode="edge")
     offsets = _EDGES @ np.array(padded.strides) // padded.itemsize
     # Without a floor, noise in empty regions would weigh as much as anatomy.
-    floor = np.float32(_NOISE_FLOOR * 27 * np.mean(np.diff(image[::2, ::2], axis=2) ** 2) + 1e-9)
+    lines = image if image.shape[2] > 1 else image.T
+    floor = np.float32(_NOISE_FLOOR * 27 * np.mean(np.diff(lines[::2, ::2], axis=2) ** 2) + 1e-9)
     out = np.empty(image.shape, np.uint64)
     in_parallel(_describe, len(out), padded, offsets, floor, out)
     if known is not None:
