@@ -53,7 +53,8 @@ def labels(options):
         _print_ratios(f"**{title}, all**", scores, sources)
         axes.plot([0, 1], [0, 1], ":", color="grey")
         for source in sources:
-            count, predicted, true = scores[source, "reliability"]
+            bins = scores[source, "reliability"]
+            count, predicted, true = bins[:, bins[0] > 0]
             axes.plot(predicted / count, true / count, "o-", label=source)
         axes.set(title=title, xlabel="Predicted probability")
     figure.axes[0].set_ylabel("Share of voxels in the fixed label")

@@ -11,11 +11,11 @@ from RegistrationUncertaintyLib.results.grid import Grid, Volume
 from RegistrationUncertaintyLib.working.pair import Pair
 
 
-@pytest.mark.parametrize("shape", [(6, 12, 9), (1, 12, 18)])
+@pytest.mark.parametrize("shape", [(6, 12, 9), (1, 12, 18), (12, 1, 12), (18, 12, 1)])
 def test_a_step_is_the_weighted_mean_of_all_steps(shape):
     fixed = texture(shape)
-    moving = np.roll(fixed, 2, axis=2) + 0.3 * texture(shape, seed=1)
-    fixed[:, :4, :4] = 0
+    moving = np.roll(fixed, (1, 2), axis=(0, 2)) + 0.3 * texture(shape, seed=1)
+    fixed[:4, :4, :4] = 0
     radii = [4 * (n > 1) for n in shape]
     steps = np.array(list(product(*(range(-r, r + 1) for r in radii))))
     steps = steps[np.linalg.norm(steps, axis=1) <= patches.REACH]

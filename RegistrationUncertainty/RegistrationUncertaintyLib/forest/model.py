@@ -165,6 +165,8 @@ def _model(header: dict[str, Any], trees: Trees) -> Model:
     numbers = [*vars(calibration).values(), training["scale"][0], training["least_thickness"], *ranges.flat]
     if not np.isfinite(numbers).all():
         raise ValueError("it holds NaN or Inf")
+    if not features:
+        raise ValueError("it has no features")
     if "vote" in design.groups and not {"linear", "search"} <= {one.start for one in design.ensembles}:
         raise ValueError("its vote has no ensembles")
     for ensemble in design.ensembles:

@@ -38,11 +38,11 @@ class Calibration:
     factor of log spread ``tail``, and stays alike over ``correlation_mm``, in nominal mm.
     """
 
-    doubt: float = 0.34
+    doubt: float = 0.31
     width: float = 0.1
-    unexplained: float = 0.95
-    directed: float = 1.49
-    tail: float = 0.49
+    unexplained: float = 0.69
+    directed: float = 1.47
+    tail: float = 0.56
     floor: float = 1.0
     correlation_mm: float = 16.0
 
