@@ -14,7 +14,7 @@ from ..working.parallel import in_parallel, kernel
 
 WIDTH = 5
 REACH = 4.3
-"""A patch's edge and its longest step, in working voxels."""
+"""A patch's edge and its longest step, in working voxels. The kernels' sums are written out for this edge."""
 
 RELUCTANCE = 0.5
 """How fast a step's log prior falls, per working voxel."""
@@ -105,16 +105,17 @@ def _weigh(
             _sum_planes(fixed.reshape(-1)[first:], moving.reshape(-1)[shifted:], plane, products)
             for y in range(rows):
                 _sum_rows(products[CELL * y * width :], width, columns)
-                k, j, i = CELL * z + radii[0] + dz, CELL * y + radii[1] + dy, radii[2] + dx
+                k, j, left = CELL * z + radii[0] + dz, CELL * y + radii[1] + dy, radii[2] + dx
                 mean, scale = own[0][z, y], own[1][z, y]
-                other_mean, other_scale = other[0][k, j, i:], other[1][k, j, i:]
+                other_mean, other_scale = other[0][k, j, left:], other[1][k, j, left:]
                 for x in range(count):
                     i = CELL * x
                     total = columns[i] + columns[i + 1] + columns[i + 2] + columns[i + 3] + columns[i + 4]
                     covariance = total * np.float32(1 / WIDTH**3) - mean[x] * other_mean[i]
                     correlation[y, x] = covariance * scale[x] * other_scale[i]
-            for i in range(len(values) if n == 0 else 0):
-                sums[4, i] = values[i]
+            if n == 0:
+                for i in range(len(values)):
+                    sums[4, i] = values[i]
             for i in range(len(values)):
                 # Six squarings vectorise, where an exponential does not.
                 weight = np.float32(1) + np.float32(gain) * (max(values[i], np.float32(0)) - np.float32(0.5))
